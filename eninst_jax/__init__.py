@@ -1,0 +1,1 @@
+"""Few-shot instance and semantic segmentation in JAX."""

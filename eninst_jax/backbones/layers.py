@@ -1,0 +1,34 @@
+"""Layers that behave as PyTorch's do, where Flax's defaults differ."""
+
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+
+def conv(features: int, size: int, *, stride: int = 1, dilation: int = 1, **options: Any) -> nn.Conv:
+    # "SAME" pads (0, 1) at stride 2 on even sizes, and would misalign imported weights.
+    padding = dilation * (size - 1) // 2
+    return nn.Conv(features, (size, size), strides=stride, padding=padding, kernel_dilation=dilation, **options)
+
+
+class BatchNorm(nn.Module):
+    """Batch normalization whose running variance is the unbiased one. Statistics stay in float32."""
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "b h w c"], *, train: bool = False) -> Float[Array, "b h w c"]:
+        channels = x.shape[-1:]
+        scale = self.param("scale", nn.initializers.ones, channels)
+        bias = self.param("bias", nn.initializers.zeros, channels)
+        running_mean = self.variable("batch_stats", "mean", jnp.zeros, channels)
+        running_var = self.variable("batch_stats", "var", jnp.ones, channels)
+        mean, var = running_mean.value, running_var.value
+        if train and not self.is_initializing():
+            samples = x.astype(jnp.float32).reshape(-1, *channels)
+            mean, var = samples.mean(0), samples.var(0)
+            running_mean.value = 0.9 * running_mean.value + 0.1 * mean
+            running_var.value = 0.9 * running_var.value + 0.1 * var * len(samples) / max(len(samples) - 1, 1)
+        gain = scale * jax.lax.rsqrt(var + 1e-5)
+        return x * gain.astype(x.dtype) + (bias - mean * gain).astype(x.dtype)

@@ -1,0 +1,1 @@
+"""Readers, writers, shots, episodes and input pipelines."""

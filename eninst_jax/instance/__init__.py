@@ -1,0 +1,1 @@
+"""ENInst: instance masks from a few boxes."""

@@ -1,0 +1,1 @@
+"""Objectness-aware few-shot semantic segmentation."""

@@ -1,0 +1,1 @@
+"""Thin entry points: `python -m launch.train` and its siblings."""
