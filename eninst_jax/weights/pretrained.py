@@ -1,5 +1,9 @@
 """Backbones' variables from their published files."""
 
+import jax
+import numpy as np
+
+from eninst_jax.backbones.dinov2 import Dinov2
 from eninst_jax.records import Tree
 from eninst_jax.weights.hub import pretrained_tensors
 from eninst_jax.weights.torch_layout import from_torch
@@ -10,3 +14,26 @@ def resnet_variables(template: Tree, source: str) -> Tree:
     absent = [rf"^layer{n}\." for n in range(1, 5) if f"layer{n}" not in template["params"]]
     tensors = pretrained_tensors(source)
     return from_torch(template, tensors, source=source, renames=[(r"^stem\.", "")], skip=[r"^fc\.", *absent])
+
+
+_DINOV2_KEYS = (
+    (r"^patches", "embeddings.patch_embeddings.projection"),
+    (r"^class_token", "embeddings.cls_token"),
+    (r"^positions", "embeddings.position_embeddings"),
+    (r"^norm\.", "layernorm."),
+    (r"^layers", "encoder.layer"),
+    (r"\.(query|key|value)\.", r".attention.attention.\1."),
+    (r"\.out\.", ".attention.output.dense."),
+    (r"\.fc", ".mlp.fc"),
+    (r"\.gain(\d)", r".layer_scale\1.lambda1"),
+)
+
+
+def dinov2_variables(backbone: Dinov2) -> Tree:
+    """Reads transformers' keys, and stacks the layers along a first axis."""
+    tensors, template = pretrained_tensors(backbone.source), {"params": backbone.shapes()}
+    variables = from_torch(template, tensors, source=backbone.source, renames=_DINOV2_KEYS, skip=["mask_token"])[
+        "params"
+    ]
+    layers = [variables["layers"][str(i)] for i in range(backbone.depth)]
+    return variables | {"layers": jax.tree.map(lambda *leaves: np.stack(leaves), *layers)}
