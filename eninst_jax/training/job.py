@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Literal, Protocol
 
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from eninst_jax.errors import UserError
 from eninst_jax.model import Model
 from eninst_jax.records import Tree
 
@@ -32,6 +33,9 @@ class Optimizer:
     # (top-level key of the parameters, factor on its learning rate)
     rate_factors: tuple[tuple[str, float], ...] = ()
 
+    def __post_init__(self) -> None:
+        _at_least(self, 0, "learning_rate", "momentum", "weight_decay", "warmup_steps", "clip_norm")
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Training:
@@ -43,6 +47,28 @@ class Training:
     seed: int = 0
     log_every: int = 20
     checkpoint_every: int = 1000
+    keep_checkpoints: int = 2
+    # Each batch goes through the network in this many parts, whose gradients are averaged.
+    accumulation: int = 1
+    # Trains with this batch instead, scaling the steps and the learning rate to match; 0 keeps `batch_size`.
+    scaled_batch_size: int = 0
+    # Of convolutions and dense layers. Parameters, normalization and losses are always float32.
+    precision: Literal["float32", "bfloat16"] = "float32"
+    # "sharded" splits the parameters and the optimizer's state over the devices.
+    parameters: Literal["replicated", "sharded"] = "replicated"
+    # Each host reads with this many threads, in each of `workers` processes; 0 workers reads in the host's own.
+    threads: int = 4
+    workers: int = 0
+
+    def __post_init__(self) -> None:
+        _at_least(self, 1, "steps", "batch_size", "log_every", "checkpoint_every", "keep_checkpoints", "accumulation")
+        _at_least(self, 0, "seed", "scaled_batch_size", "threads", "workers")
+
+
+def _at_least(settings: object, least: int, *names: str) -> None:
+    for name in names:
+        if not getattr(settings, name) >= least:
+            raise UserError(f"{name} is {getattr(settings, name)}, but must be {least} or more")
 
 
 class Loss(Protocol):
@@ -56,7 +82,7 @@ class Loss(Protocol):
 class Job:
     """One thing to train. Only `params` get gradients and optimizer state; `stats` are running statistics."""
 
-    # Gives (params, stats, frozen), with any pretrained weights loaded.
+    # Gives (params, stats, frozen), with any pretrained weights loaded. It is called outside `jit`.
     init: Callable[[PRNGKeyArray], tuple[Tree, Tree, Tree]]
     loss: Loss
     # One stream for each input shape: endless, shuffled and augmented, with element `i` a function of the seed

@@ -1,0 +1,95 @@
+"""A work folder's layout, and the check that a run may use it. Paths go through epath, so `gs://` works."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from etils import epath
+from flax.traverse_util import flatten_dict
+
+from eninst_jax.errors import UserError
+from eninst_jax.training.config import recipe_name
+
+FORMAT = 1
+RUN, CHECKPOINTS, METRICS, TENSORBOARD, MODEL = "run.json", "checkpoints", "metrics.jsonl", "tensorboard", "model"
+# These change how a run is carried out, not what it computes.
+FREE_SETTINGS = ("log_every", "checkpoint_every", "keep_checkpoints", "parameters", "threads", "workers")
+
+
+class _Record(msgspec.Struct):
+    format: int
+    recipe: str
+    config: dict[str, Any]
+
+
+def is_remote(path: str | os.PathLike) -> bool:
+    return "://" in os.fspath(path)
+
+
+def resolve(workdir: str | os.PathLike) -> epath.Path:
+    """Orbax needs an absolute path."""
+    return epath.Path(workdir if is_remote(workdir) else Path(workdir).expanduser().resolve())
+
+
+def check(folder: epath.Path, settings: object) -> None:
+    """Refuses a folder that holds another program's results, or checkpoints made with other settings."""
+    if folder.exists() and not folder.is_dir():
+        raise UserError(f"{folder}: this is a file. Give a folder as --workdir.")
+    taken = [name for name in (CHECKPOINTS, METRICS, TENSORBOARD, MODEL) if (folder / name).exists()]
+    if not (folder / RUN).exists():
+        if taken:
+            raise UserError(f"{folder}: its {taken[0]} is not from an eninst run. Choose another --workdir.")
+        return
+    record = _read_record(folder / RUN)
+    saved = CHECKPOINTS in taken and any(path.name.isdigit() for path in (folder / CHECKPOINTS).iterdir())
+    if (saved or MODEL in taken) and (changes := _changes(record, settings)):
+        raise UserError(
+            f"{folder}: the config differs from the one this run began with ({'; '.join(changes)}). "
+            "Undo the change, or choose another --workdir."
+        )
+
+
+def claim(folder: epath.Path, settings: object) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    record = _Record(FORMAT, recipe_name(settings), msgspec.to_builtins(settings))
+    write_whole(folder / RUN, json.dumps(msgspec.to_builtins(record), indent=2) + "\n")
+
+
+def write_whole(path: epath.Path, text: str) -> None:
+    """A kill or a full disk leaves the old text."""
+    draft = path.with_name(f".{path.name}.draft")
+    draft.write_text(text)
+    draft.replace(path)
+
+
+def upload(source: Path, target: epath.Path) -> None:
+    """Copies a local folder's files into a folder of any kind."""
+    for file in filter(Path.is_file, source.rglob("*")):
+        copy = target / file.relative_to(source)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        copy.write_bytes(file.read_bytes())
+
+
+def _read_record(path: epath.Path) -> _Record:
+    try:
+        record = msgspec.json.decode(path.read_bytes(), type=_Record)
+    except msgspec.DecodeError as error:
+        raise UserError(f"{path}: not the record of an eninst run ({error}). Choose another --workdir.") from error
+    if record.format > FORMAT:
+        raise UserError(f"{path}: written by a later eninst-jax (format {record.format}). Upgrade to resume it.")
+    return record
+
+
+def _changes(record: _Record, settings: object) -> list[str]:
+    if record.recipe != recipe_name(settings):
+        return [f"recipe: {record.recipe} -> {recipe_name(settings)}"]
+    try:
+        # Going through the type gives settings added since then their defaults.
+        stored = msgspec.convert(record.config, type(settings))
+    except msgspec.ValidationError as error:
+        return [str(error)]
+    old, new = (flatten_dict(json.loads(msgspec.json.encode(each)), sep=".") for each in (stored, settings))
+    keys = [key for key in {**old, **new} if key.removeprefix("training.") not in FREE_SETTINGS]
+    return [f"{key}: {old.get(key)!r} -> {new.get(key)!r}" for key in keys if old.get(key) != new.get(key)]
