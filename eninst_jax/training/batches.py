@@ -2,6 +2,10 @@
 
 import contextlib
 import dataclasses
+import multiprocessing
+import os
+import signal
+import threading
 from collections.abc import Iterator
 
 import grain
@@ -62,7 +66,22 @@ def read_batches(plan: Plan, training: Training, mesh: Mesh, steps: range) -> It
     options = grain.ReadOptions(num_threads=training.threads, prefetch_buffer_size=training.threads)
     batches = grain.MapDataset.source(_Share(plan, steps, slots)).to_iter_dataset(options)
     if training.workers:
-        batches = batches.mp_prefetch(grain.MultiprocessingOptions(num_workers=training.workers))
+        batches = batches.mp_prefetch(grain.MultiprocessingOptions(num_workers=training.workers), _start_worker)
     batches = batches.map(lambda batch: jax.make_array_from_process_local_data(by_example(mesh), batch))
     with contextlib.closing(iter(grain.experimental.ThreadPrefetchIterDataset(batches, prefetch_buffer_size=1))) as it:
         yield it
+
+
+def _start_worker(index: int, count: int) -> None:
+    """A worker leaves the accelerators alone, and lives exactly as long as the process that it feeds."""
+    jax.config.update("jax_platforms", "cpu")
+    # Schedulers signal every process of a job, and the run needs a few more batches to reach its checkpoint.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    def exit_with_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=exit_with_parent, daemon=True).start()

@@ -1,13 +1,19 @@
 """A run's scalars, in metrics.jsonl and for TensorBoard."""
 
 import json
+import re
 import tempfile
+import time
 from pathlib import Path
 
 from etils import epath
-from tensorboardX import SummaryWriter
+from tensorboardX.event_file_writer import EventsWriter
+from tensorboardX.proto.event_pb2 import Event, SessionLog
+from tensorboardX.proto.summary_pb2 import Summary
 
 from eninst_jax.training import workdir
+
+_WHOLE_LINE = re.compile(r'^\{"step": (\d+),.*\}\n', re.MULTILINE)
 
 
 class Logs:
@@ -19,24 +25,28 @@ class Logs:
         self.staging = tempfile.TemporaryDirectory() if workdir.is_remote(folder) else None
         self.local = Path(self.staging.name if self.staging else folder)
         earlier = (folder / workdir.METRICS).read_text() if (folder / workdir.METRICS).exists() else ""
-        # What follows the last newline is empty, or a line that a kill cut short.
-        kept = [f"{line}\n" for line in earlier.split("\n")[:-1] if json.loads(line)["step"] <= start]
+        kept = [line[0] for line in _WHOLE_LINE.finditer(earlier) if int(line[1]) <= start]
         workdir.write_whole(epath.Path(self.local / workdir.METRICS), "".join(kept))
-        self.tensorboard = SummaryWriter(str(self.local / workdir.TENSORBOARD), purge_step=start + 1, flush_secs=10)
+        (self.local / workdir.TENSORBOARD).mkdir(exist_ok=True)
+        # SummaryWriter writes from a thread, whose death on a full disk would block the run for good.
+        self.events = EventsWriter(str(self.local / workdir.TENSORBOARD / "events"))
+        # This tells TensorBoard to drop the earlier attempt's later steps too.
+        restart = SessionLog(status=SessionLog.START)
+        self.events.write_event(Event(wall_time=time.time(), step=start + 1, session_log=restart))
 
     def write(self, step: int, scalars: dict[str, float]) -> None:
         with (self.local / workdir.METRICS).open("a") as file:
             file.write(json.dumps({"step": step, "loss": scalars["loss"], **scalars}) + "\n")
-        for name, value in scalars.items():
-            self.tensorboard.add_scalar(name, value, step)
+        summary = Summary(value=[Summary.Value(tag=name, simple_value=value) for name, value in scalars.items()])
+        self.events.write_event(Event(wall_time=time.time(), step=step, summary=summary))
+        self.events.flush()
 
-    def flush(self) -> None:
-        self.tensorboard.flush()
+    def publish(self) -> None:
         if self.staging:
             workdir.upload(self.local, self.folder)
 
     def close(self) -> None:
-        self.tensorboard.close()
+        self.events.close()
+        self.publish()
         if self.staging:
-            workdir.upload(self.local, self.folder)
             self.staging.cleanup()

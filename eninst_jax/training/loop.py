@@ -30,7 +30,7 @@ def train(
     with contextlib.ExitStack() as stack:
         run, start = None, 0
         if workdir is not None:
-            from eninst_jax.training.run import open_run  # Orbax takes seconds to import.
+            from eninst_jax.training.run import open_run  # Imported here to keep `en.adapt` light.
 
             run = stack.enter_context(open_run(workdir, training, recipe or settings))
         state, frozen = initial_state(job, training, mesh)
@@ -55,9 +55,19 @@ def train(
         weights = sharding.to_host((state.params, state.stats, frozen), mesh)
         with jax.set_mesh(None):
             model = job.finish(*weights)
+        progress.close()
         if run:
             run.finish(model)
     return model
+
+
+def train_recipe(recipe: Recipe, workdir: str | os.PathLike) -> Model:
+    """Makes the quick checks first, since reading a recipe's data can take minutes."""
+    from eninst_jax.training.workdir import check, resolve
+
+    sharding.whole_mesh(scale_to_batch(recipe.training))
+    check(resolve(workdir), recipe)
+    return train(recipe.job(), recipe.training, workdir, recipe=recipe)
 
 
 def _progress_bar(steps: range, *, hidden: bool) -> tqdm:

@@ -1,10 +1,14 @@
 """A work folder's layout, and the check that a run may use it. Paths go through epath, so `gs://` works."""
 
+import contextlib
 import json
 import os
+import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import filelock
 import msgspec
 from etils import epath
 from flax.traverse_util import flatten_dict
@@ -30,6 +34,8 @@ def is_remote(path: str | os.PathLike) -> bool:
 
 def resolve(workdir: str | os.PathLike) -> epath.Path:
     """Orbax needs an absolute path."""
+    if is_remote(workdir) and not os.fspath(workdir).startswith("gs://"):
+        raise UserError(f"{workdir}: a work folder is a path or gs://BUCKET/FOLDER. Mount other stores as a folder.")
     return epath.Path(workdir if is_remote(workdir) else Path(workdir).expanduser().resolve())
 
 
@@ -51,10 +57,38 @@ def check(folder: epath.Path, settings: object) -> None:
         )
 
 
-def claim(folder: epath.Path, settings: object) -> None:
+@contextlib.contextmanager
+def claimed(folder: epath.Path, settings: object) -> Iterator[None]:
+    """Records the settings, and keeps a second run out of a local folder until this one ends, however it ends."""
     folder.mkdir(parents=True, exist_ok=True)
-    record = _Record(FORMAT, recipe_name(settings), msgspec.to_builtins(settings))
-    write_whole(folder / RUN, json.dumps(msgspec.to_builtins(record), indent=2) + "\n")
+    try:
+        lock = contextlib.nullcontext() if is_remote(folder) else filelock.FileLock(folder / ".lock").acquire(timeout=0)
+    except filelock.Timeout as error:
+        raise UserError(
+            f"{folder}: another run is using this folder. Wait for it, or choose another --workdir. "
+            "The processes of one job need --detect-cluster or --coordinator."
+        ) from error
+    with lock:
+        record = _Record(FORMAT, recipe_name(settings), msgspec.to_builtins(settings))
+        write_whole(folder / RUN, json.dumps(msgspec.to_builtins(record), indent=2) + "\n")
+        yield
+
+
+@contextlib.contextmanager
+def writing(path: epath.Path, failure: type[Exception] = OSError) -> Iterator[None]:
+    """Turns a failure to write under `path` into one line."""
+    try:
+        yield
+    except failure as error:
+        raise UserError(
+            f"{path}: cannot write here ({first_line(error)}). Finished checkpoints are intact: "
+            "free some space or fix the folder, then run the same command."
+        ) from error
+
+
+def first_line(error: Exception) -> str:
+    """TensorStore follows its message with lines of its own source, in square brackets."""
+    return re.split(r"\n| \[(?:source|tensorstore|os_error)", str(error))[0] or type(error).__name__
 
 
 def write_whole(path: epath.Path, text: str) -> None:
