@@ -4,9 +4,13 @@ import dataclasses
 from typing import ClassVar, Literal, Protocol
 
 import flax.struct
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int, UInt8
 
+from eninst_jax.errors import UserError
 from eninst_jax.records import Category, Placement, Size, Tree
+
+MAX_DETECTIONS = 2000
 
 
 class Detections(flax.struct.PyTreeNode):
@@ -22,6 +26,14 @@ class Detections(flax.struct.PyTreeNode):
     windows: Float[Array, "b n 4"]
     probabilities: Float[Array, "b n h w"]
 
+    def on_photo(self, placement: Placement, size: Size) -> "Detections":
+        """In the pixels of the photo that was placed so. Works on NumPy arrays too."""
+        limits = np.tile(np.array(size[::-1], np.float32), 2)
+        scale = limits / np.tile(np.array(placement.content[::-1], np.float32), 2)
+        boxes = (self.boxes * scale).clip(0, limits)
+        valid = self.valid & (boxes[..., 2:] > boxes[..., :2]).all(-1)
+        return self.replace(boxes=boxes, windows=self.windows * scale, valid=valid)
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class DetectOptions:
@@ -29,6 +41,10 @@ class DetectOptions:
 
     max_detections: int = 100
     refine: bool = True
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.max_detections <= MAX_DETECTIONS:
+            raise UserError(f"max_detections is {self.max_detections}, but must be from 1 to {MAX_DETECTIONS}.")
 
 
 class InstanceArchitecture(Protocol):

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from eninst_jax.ops.resize import AnyArray, linear_weights
-from eninst_jax.records import Size
+from eninst_jax.records import Placement, Size
 
 
 def _crop_weights(start: Float[Array, " n"], stop: Float[Array, " n"], cells: int, length: int) -> Array:
@@ -85,3 +85,11 @@ def paste_crop(
         weights.append(_paste_weights(start, stop, cells, pixels))
         corner.append(first)
     return weights[0] @ probabilities @ weights[1].T > 0.5, (corner[0], corner[1])
+
+
+def readout_weights(grid: tuple[int, ...], placement: Placement, size: Size) -> list[Float[np.ndarray, "pixels cells"]]:
+    """For rows and for columns, the bilinear weights that read a grid which tiles the canvas at the photo's pixels."""
+    return [
+        linear_weights((np.arange(pixels, dtype=np.float32) + 0.5) * (used / pixels * cells / whole) - 0.5, cells)
+        for cells, used, whole, pixels in zip(grid, placement.content, placement.canvas, size, strict=True)
+    ]

@@ -1,0 +1,69 @@
+"""`adapt`: from a few labelled photos and a base model to a model of the user's classes."""
+
+import os
+import pkgutil
+from collections.abc import Iterable
+
+import jax
+
+from eninst_jax.data.dataset import Dataset
+from eninst_jax.data.reading import read_dataset
+from eninst_jax.data.shots import draw_shots, drop_empty_classes, select_classes
+from eninst_jax.errors import UserError
+from eninst_jax.model import Model
+from eninst_jax.weights import store
+
+TASKS = ("instance", "semantic")
+_INSTANCE_RECIPES = {
+    "compact-instance": "eninst_jax.recipes.compact_adapt:adapt_compact",
+    "condinst": "eninst_jax.recipes.condinst_finetune:adapt_condinst",
+}
+
+
+def adapt(
+    data: Dataset | str | os.PathLike,
+    *,
+    task: str | None = None,
+    shots: int | None = None,
+    seed: int = 0,
+    classes: Iterable[str] | None = None,
+    base: Model | str | os.PathLike = "compact",
+    backbone: str | os.PathLike | None = None,
+) -> Model:
+    """Learns the classes of `data`: from its boxes for the "instance" task, and from its masks for "semantic".
+
+    `task` is the base model's own, or "instance" for a shipped one. `shots` draws that many objects a class, and
+    `classes` keeps only those named. If `base` was itself adapted, the result has its classes too.
+    `backbone` is a folder with DINOv2's model.safetensors, to use instead of the hub.
+    """
+    if task not in (None, *TASKS):
+        raise UserError(f"task is {task!r}. Choose {' or '.join(TASKS)}.")
+    if not 0 <= seed < 2**31 - 1:
+        raise UserError(f"the seed is {seed}, but must be from 0 to {2**31 - 2}.")
+    dataset = data if isinstance(data, Dataset) else read_dataset(data)
+    if classes is not None:
+        dataset = _named_classes(dataset, [classes] if isinstance(classes, str) else classes)
+    dataset = drop_empty_classes(dataset)
+    if shots is not None:
+        dataset = draw_shots(dataset, shots, seed)
+
+    if not isinstance(base, Model):
+        base = store.load(f"compact-{task or 'instance'}" if base == "compact" else base, backbone=backbone)
+    if task not in (None, base.task):
+        raise UserError(f"the base model is for the {base.task} task, not {task}. Change --task or --base.")
+    if base.task == "semantic":
+        from eninst_jax.recipes.semantic_adapt import adapt_semantic
+
+        model = adapt_semantic(base, dataset)
+    else:
+        model = pkgutil.resolve_name(_INSTANCE_RECIPES[base.architecture.name])(base, dataset, seed=seed)
+    # Through the host, so that no array stays tied to the mesh that trained it.
+    return jax.device_put(jax.device_get(model)).replace(base=store.identity(base))
+
+
+def _named_classes(dataset: Dataset, names: Iterable[str]) -> Dataset:
+    dataset = select_classes(dataset, names)
+    for category, count in zip(dataset.classes, dataset.instance_counts(), strict=True):
+        if not count:
+            raise UserError(f"{dataset.source}: no object is labelled {category.name!r}. Label some or leave it out.")
+    return dataset

@@ -1,0 +1,112 @@
+"""The host's side of inference: a photo of any size in, NumPy results at that size out."""
+
+import collections
+import itertools
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+from jaxtyping import Array, Bool, Float, UInt8
+
+from eninst_jax.data.images import as_image, place_image
+from eninst_jax.data.results import Instances, LabelMap
+from eninst_jax.data.rle import rle_from_crop
+from eninst_jax.errors import UserError
+from eninst_jax.model import Detections, DetectOptions, Model
+from eninst_jax.ops.windows import paste_crop, readout_weights
+from eninst_jax.records import Category, Placement, Size
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# A label map is made in strips of this many logits, so that memory doesn't grow with pixels times classes.
+_STRIP = 2**21
+
+
+def predict(
+    model: Model, image: Any, *, min_score: float | None = None, max_detections: int = 100, refine: bool = True
+) -> Instances | LabelMap:
+    """Segments one photo, given as a path, a PIL image or an array.
+
+    An instance model gives the objects that score `min_score` or more, by default the model's own cut-off.
+    A semantic model gives a label map, and has no use for the options.
+    """
+    options = DetectOptions(max_detections=max_detections, refine=refine)
+    return Predictor(model, options, min_score, devices=[None])(as_image(image))
+
+
+class Predictor:
+    """Runs a model on photos, giving each to the next of this host's devices. Threads may share one."""
+
+    def __init__(
+        self, model: Model, options: DetectOptions, min_score: float | None, *, devices: list | None = None
+    ) -> None:
+        if min_score is not None and not 0 <= min_score <= 1:
+            raise UserError(f"the least score is {min_score}, but must be from 0 to 1.")
+        self._model, self._options, self._min_score = model, options, min_score
+        self._devices = devices or jax.local_devices()
+        self._replicas = itertools.cycle(jax.device_put(model, device) for device in self._devices)
+        # Two threads that met a new canvas together would both compile it.
+        self._dispatching = threading.Lock()
+
+    def __call__(
+        self, image: UInt8[np.ndarray, "h w 3"], allowed: Bool[np.ndarray, " classes"] | None = None
+    ) -> Instances | LabelMap:
+        architecture, classes, size = self._model.architecture, self._model.classes, (image.shape[0], image.shape[1])
+        placement = architecture.place(size)
+        inputs = place_image(image, placement), np.array(placement.content, np.int32), allowed
+        with self._dispatching:
+            out = _run(next(self._replicas), self._options, *inputs)
+        out = jax.device_get(out)
+        if architecture.task == "semantic":
+            return LabelMap(labels=label_map(out, placement, size), classes=classes)
+        least = architecture.min_score if self._min_score is None else self._min_score
+        return instances(out.on_photo(placement, size), size, classes, least)
+
+    def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """`map` in threads, so that files are read and written while the devices run. Few items are held at once."""
+        workers = len(self._devices) + 1
+        waiting: collections.deque[Future[Result]] = collections.deque()
+        with ThreadPoolExecutor(workers) as pool:
+            for item in items:
+                waiting.append(pool.submit(work, item))
+                if len(waiting) > workers:
+                    yield waiting.popleft().result()
+            yield from (future.result() for future in waiting)
+
+
+@jax.jit(static_argnums=1)
+def _run(model: Model, options: DetectOptions, canvas: Array, content: Array, allowed: Array | None) -> Any:
+    architecture, inputs = model.architecture, (model.variables, canvas[None], content[None])
+    if architecture.task == "semantic":
+        return architecture.segment(*inputs)[0]
+    found = architecture.detect(*inputs, options, None if allowed is None else allowed[None])
+    return jax.tree.map(lambda leaf: leaf[0], found)
+
+
+def instances(found: Detections, size: Size, classes: tuple[Category, ...], min_score: float) -> Instances:
+    """From one photo's detections, in its pixels. Those whose masks cover no pixel are dropped."""
+    boxes, scores, labels, valid, windows, probabilities = map(np.asarray, jax.tree.leaves(found))
+    rows, rles = [], []
+    for row in np.flatnonzero(valid & (scores >= min_score)):
+        crop, corner = paste_crop(probabilities[row], windows[row], size)
+        if crop.any():
+            rows.append(row)
+            rles.append(rle_from_crop(crop, corner, size))
+    return Instances(
+        size=size, boxes=boxes[rows], scores=scores[rows], labels=labels[rows], rles=tuple(rles), classes=classes
+    )
+
+
+def label_map(logits: Float[np.ndarray, "y x labels"], placement: Placement, size: Size) -> UInt8[np.ndarray, "h w"]:
+    rows, columns = readout_weights(logits.shape[:2], placement, size)
+    widened = (columns @ logits).reshape(len(logits), -1)
+    labels, step = np.empty(size, np.uint8), max(_STRIP // widened.shape[1], 1)
+    for top in range(0, size[0], step):
+        strip = rows[top : top + step]
+        used = strip.any(0)
+        labels[top : top + step] = (strip[:, used] @ widened[used]).reshape(len(strip), size[1], -1).argmax(-1)
+    return labels
