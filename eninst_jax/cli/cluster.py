@@ -35,6 +35,8 @@ def joined(flags: argparse.Namespace) -> Iterator[None]:
         )
     except ValueError as error:
         raise UserError(f"found no cluster ({error}) Give --coordinator, --processes and --process-id.") from error
+    # CPU hosts give up on their first exchange after 30 seconds, so it comes before they drift apart reading data.
+    multihost_utils.sync_global_devices("joined")
     yield
     multihost_utils.sync_global_devices("finished")  # Process 0 may still be writing the results.
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import itertools
 import multiprocessing
 import os
 import signal
@@ -15,6 +16,7 @@ from jax.sharding import Mesh
 
 from eninst_jax.records import Tree
 from eninst_jax.training.job import Job, Training
+from eninst_jax.training.packing import PackedSource
 from eninst_jax.training.sharding import by_example
 
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
@@ -60,16 +62,28 @@ class _Share:
 
 @contextlib.contextmanager
 def read_batches(plan: Plan, training: Training, mesh: Mesh, steps: range) -> Iterator[Iterator[Tree]]:
-    """The global batches of `steps`, already on the devices."""
+    """The global batches of `steps`, already on the devices. Entering reads the first, so missing files fail early."""
     by_device = np.arange(training.batch_size).reshape(mesh.size, -1)
     slots = by_device[[device.process_index == jax.process_index() for device in mesh.devices]].ravel().tolist()
-    options = grain.ReadOptions(num_threads=training.threads, prefetch_buffer_size=training.threads)
-    batches = grain.MapDataset.source(_Share(plan, steps, slots)).to_iter_dataset(options)
-    if training.workers:
-        batches = batches.mp_prefetch(grain.MultiprocessingOptions(num_workers=training.workers), _start_worker)
-    batches = batches.map(lambda batch: jax.make_array_from_process_local_data(by_example(mesh), batch))
-    with contextlib.closing(iter(grain.experimental.ThreadPrefetchIterDataset(batches, prefetch_buffer_size=1))) as it:
-        yield it
+    share = _Share(plan, steps, slots)
+    with contextlib.ExitStack() as stack:
+        if training.workers:
+            batches = _in_workers(stack.enter_context(contextlib.closing(PackedSource(share))), training.workers)
+        else:
+            batches = _in_threads(share, training.threads)
+        batches = batches.map(lambda batch: jax.make_array_from_process_local_data(by_example(mesh), batch))
+        ahead = iter(grain.experimental.ThreadPrefetchIterDataset(batches, prefetch_buffer_size=1))
+        stack.callback(ahead.close)
+        yield itertools.chain(iter(list(itertools.islice(ahead, 1))), ahead)
+
+
+def _in_threads(source: _Share | PackedSource, threads: int) -> grain.IterDataset:
+    options = grain.ReadOptions(num_threads=threads, prefetch_buffer_size=threads)
+    return grain.MapDataset.source(source).to_iter_dataset(options)
+
+
+def _in_workers(source: PackedSource, workers: int) -> grain.IterDataset:
+    return _in_threads(source, 0).mp_prefetch(grain.MultiprocessingOptions(num_workers=workers), _start_worker)
 
 
 def _start_worker(index: int, count: int) -> None:

@@ -15,7 +15,13 @@ class Checkpoints:
 
     def __init__(self, folder: epath.Path, keep: int) -> None:
         self.folder = folder
-        options = ocp.CheckpointManagerOptions(max_to_keep=keep, cleanup_tmp_directories=True, save_root_metadata=False)
+        options = ocp.CheckpointManagerOptions(
+            max_to_keep=keep,
+            cleanup_tmp_directories=True,
+            save_root_metadata=False,
+            # In the background, a folder that cannot be made is reported only after minutes of waiting for it.
+            async_options=ocp.AsyncOptions(create_directories_asynchronously=False),
+        )
         self.manager = ocp.CheckpointManager(folder, options=options)
 
     def latest(self) -> int:

@@ -13,6 +13,9 @@ from eninst_jax.records import Tree
 if TYPE_CHECKING:
     import grain
 
+# The order of the input shapes is planned ahead, at 16 bytes a step.
+MAX_STEPS = 50_000_000
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Optimizer:
@@ -56,13 +59,15 @@ class Training:
     precision: Literal["float32", "bfloat16"] = "float32"
     # "sharded" splits the parameters and the optimizer's state over the devices.
     parameters: Literal["replicated", "sharded"] = "replicated"
-    # Each host reads with this many threads, in each of `workers` processes; 0 workers reads in the host's own.
+    # Each host decodes and augments in `workers` processes or, with 0 of those, in this many threads of its own.
     threads: int = 4
     workers: int = 0
 
     def __post_init__(self) -> None:
         _at_least(self, 1, "steps", "batch_size", "log_every", "checkpoint_every", "keep_checkpoints", "accumulation")
         _at_least(self, 0, "seed", "scaled_batch_size", "threads", "workers")
+        if self.steps > MAX_STEPS:
+            raise UserError(f"steps is {self.steps:,}, but must be {MAX_STEPS:,} or fewer")
 
 
 def _at_least(settings: object, least: int, *names: str) -> None:

@@ -4,6 +4,7 @@ import contextlib
 import math
 import os
 import time
+from collections.abc import Iterator
 
 import jax
 from tqdm import tqdm
@@ -28,33 +29,32 @@ def train(
     settings, training = training, scale_to_batch(training)
     mesh = sharding.fitting_mesh(training) if workdir is None else sharding.whole_mesh(training)
     with contextlib.ExitStack() as stack:
-        run, start = None, 0
+        stack.enter_context(jax.set_mesh(None))  # A caller's mesh would clash with ours.
+        run = None
         if workdir is not None:
             from eninst_jax.training.run import open_run  # Imported here to keep `en.adapt` light.
 
             run = stack.enter_context(open_run(workdir, training, recipe or settings))
-        state, frozen = initial_state(job, training, mesh)
-        stack.enter_context(jax.set_mesh(mesh))
-        if run:
-            start, state, frozen = run.restore(state, frozen)
-        plan, steps = Plan(job, training), range(start, training.steps)
-        train_step = make_step(job.loss, settings, mesh)
+        plan, steps = Plan(job, training), range(run.start if run else 0, training.steps)
         batches = stack.enter_context(read_batches(plan, training, mesh, steps))
+        state, frozen = initial_state(job, training, mesh)
+        if run:
+            state, frozen = run.restore(state, frozen)
+        train_step = make_step(job.loss, settings, mesh)
         progress = stack.enter_context(_progress_bar(steps, hidden=run is not None and jax.process_index() > 0))
         for step in steps:
             asked = time.perf_counter()
             batch = next(batches)
             waited = time.perf_counter() - asked
-            state, arrays = train_step(state, frozen, batch, step)
-            metrics = {name: float(value) for name, value in jax.device_get(arrays).items()}
+            with _explaining_memory(training, mesh.size):
+                state, arrays = train_step(state, frozen, batch, step)
+                metrics = {name: float(value) for name, value in jax.device_get(arrays).items()}
             _require_finite(metrics, step, plan)
             progress.set_postfix(loss=metrics["loss"], refresh=False)
             progress.update()
             if run:
                 run.record(step + 1, state, frozen, metrics, waited)
-        weights = sharding.to_host((state.params, state.stats, frozen), mesh)
-        with jax.set_mesh(None):
-            model = job.finish(*weights)
+        model = job.finish(*sharding.to_host((state.params, state.stats, frozen), mesh))
         progress.close()
         if run:
             run.finish(model)
@@ -74,6 +74,19 @@ def _progress_bar(steps: range, *, hidden: bool) -> tqdm:
     # A log file gets a line now and then, not ten a second.
     interval = 0.1 if os.isatty(2) else 10
     return tqdm(desc="training", total=steps.stop, initial=steps.start, mininterval=interval, disable=hidden)
+
+
+@contextlib.contextmanager
+def _explaining_memory(training: Training, devices: int) -> Iterator[None]:
+    try:
+        yield
+    except jax.errors.JaxRuntimeError as error:
+        if "RESOURCE_EXHAUSTED" not in str(error) and "Out of memory" not in str(error):
+            raise
+        raise UserError(
+            f"a device ran out of memory with {training.batch_size // devices // training.accumulation} images at a "
+            f"time ({str(error).splitlines()[0]}). Use more devices, smaller images or a higher training.accumulation."
+        ) from error
 
 
 def _require_finite(metrics: dict[str, float], step: int, plan: Plan) -> None:

@@ -11,11 +11,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import jax
+import msgspec
 from etils import epath
 from jax.experimental import multihost_utils
 from tqdm import tqdm
 
+from eninst_jax.errors import UserError
 from eninst_jax.model import Model
+from eninst_jax.parallel import from_every_host
 from eninst_jax.records import Tree
 from eninst_jax.training import workdir
 from eninst_jax.training.checkpoints import Checkpoints
@@ -30,16 +33,16 @@ class Run:
 
     def __init__(self, folder: epath.Path, training: Training, checkpoints: Checkpoints, logs: Logs | None) -> None:
         self.folder, self.training, self.checkpoints, self.logs = folder, training, checkpoints, logs
+        # The number of updates that earlier attempts left.
+        self.start = checkpoints.latest()
         self.terminated = False
 
-    def restore(self, state: State, frozen: Tree) -> tuple[int, State, Tree]:
-        """The number of updates done so far, and the arrays after them."""
-        start = self.checkpoints.latest()
-        if start:
-            state, frozen = self.checkpoints.restore(start, state, frozen)
-            _say(f"Resuming from step {start}.")
-        self.logged_step, self.logged_at, self.waited = start, time.perf_counter(), 0.0
-        return start, state, frozen
+    def restore(self, state: State, frozen: Tree) -> tuple[State, Tree]:
+        if self.start:
+            state, frozen = self.checkpoints.restore(self.start, state, frozen)
+            _say(f"Resuming from step {self.start}.")
+        self.logged_step, self.logged_at, self.waited = self.start, time.perf_counter(), 0.0
+        return state, frozen
 
     def record(self, step: int, state: State, frozen: Tree, metrics: dict[str, float], waited: float) -> None:
         """Follows each update. After SIGTERM it saves, then raises `SystemExit` with that signal's usual status."""
@@ -85,11 +88,15 @@ class Run:
 def open_run(path: str | os.PathLike, training: Training, settings: object) -> Iterator[Run]:
     folder, leading = workdir.resolve(path), jax.process_index() == 0
     workdir.check(folder, settings)
-    multihost_utils.sync_global_devices("checked")
+    # This also keeps process 0 from writing until every host has looked.
+    if len(set(from_every_host(msgspec.json.encode(settings)))) > 1:
+        raise UserError("the hosts were given different configs. Run the same command, on the same code, on each.")
     with contextlib.ExitStack() as stack:
         with workdir.writing(folder):
             if leading:
                 stack.enter_context(workdir.claimed(folder, settings))
+            if not all(from_every_host(workdir.is_claimed(folder))):
+                raise UserError(f"{folder}: the hosts don't share this folder. Give one on a shared disk, or gs://.")
             checkpoints = Checkpoints(folder / workdir.CHECKPOINTS, training.keep_checkpoints)
             stack.callback(checkpoints.close)
             logs = Logs(folder, checkpoints.latest()) if leading else None

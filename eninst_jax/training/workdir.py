@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import re
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ FORMAT = 1
 RUN, CHECKPOINTS, METRICS, TENSORBOARD, MODEL = "run.json", "checkpoints", "metrics.jsonl", "tensorboard", "model"
 # These change how a run is carried out, not what it computes.
 FREE_SETTINGS = ("log_every", "checkpoint_every", "keep_checkpoints", "parameters", "threads", "workers")
+SHARING_SECONDS = 70
 
 
 class _Record(msgspec.Struct):
@@ -72,6 +74,14 @@ def claimed(folder: epath.Path, settings: object) -> Iterator[None]:
         record = _Record(FORMAT, recipe_name(settings), msgspec.to_builtins(settings))
         write_whole(folder / RUN, json.dumps(msgspec.to_builtins(record), indent=2) + "\n")
         yield
+
+
+def is_claimed(folder: epath.Path) -> bool:
+    """Whether process 0's record appears here. NFS may go on denying a new file for a minute."""
+    deadline = time.monotonic() + SHARING_SECONDS
+    while not (folder / RUN).exists() and time.monotonic() < deadline:
+        time.sleep(0.1)
+    return (folder / RUN).exists()
 
 
 @contextlib.contextmanager
