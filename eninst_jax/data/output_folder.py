@@ -10,10 +10,10 @@ from pathlib import Path
 
 import msgspec
 
-from eninst_jax.data.files import is_hidden, read_json
+from eninst_jax.data.files import OUTPUT_MARKER, is_hidden, read_json
 from eninst_jax.errors import UserError
 
-MARKER = ".eninst"
+
 _STAGING = ".eninst-partial-"
 # What Windows leaves in any folder that is looked at.
 _LITTER = ("Thumbs.db", "desktop.ini")
@@ -33,8 +33,8 @@ def check_folder(folder: Path, *, kind: str) -> None:
             raise UserError(f"{nearest}: this is a file, where a folder is needed. Choose another name.")
         tempfile.TemporaryFile(dir=nearest).close()
         ours: dict[str, int] = {}
-        if (folder / MARKER).is_file():
-            contents = read_json(folder / MARKER, _Contents, "a list of results")
+        if (folder / OUTPUT_MARKER).is_file():
+            contents = read_json(folder / OUTPUT_MARKER, _Contents, "a list of results")
             if contents.kind != kind:
                 raise UserError(f"{folder}: this folder holds eninst's {contents.kind} files. Choose another one.")
             ours = contents.files
@@ -61,7 +61,7 @@ def replacing_folder(folder: Path, *, kind: str) -> Iterator[Path]:
         old.mkdir()
         yield new
         contents = _Contents(kind, {name: _crc(path) for name, path in _files(new)})
-        (new / MARKER).write_bytes(msgspec.json.encode(contents))
+        (new / OUTPUT_MARKER).write_bytes(msgspec.json.encode(contents))
         check_folder(folder, kind=kind)
         for name in {name.partition("/")[0] for name, _ in _files(folder)}:
             (folder / name).rename(old / name)
@@ -69,6 +69,16 @@ def replacing_folder(folder: Path, *, kind: str) -> Iterator[Path]:
             entry.replace(folder / entry.name)
         for abandoned in set(folder.glob(f"{_STAGING}*")) - {folder / staging.name}:
             shutil.rmtree(abandoned)
+
+
+def check_file(path: Path, *, source: str | os.PathLike) -> None:
+    """Refuses, before any long work, a result file that can't be written or that is the input itself."""
+    if path.is_dir() or (path.exists() and Path(source).exists() and path.samefile(source)):
+        raise UserError(f"{path}: this is {'a folder' if path.is_dir() else 'the input'}. Name a new file.")
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if not path.exists():
+            tempfile.TemporaryFile(dir=path.parent).close()
 
 
 @contextlib.contextmanager
