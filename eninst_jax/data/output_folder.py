@@ -13,7 +13,6 @@ import msgspec
 from eninst_jax.data.files import OUTPUT_MARKER, is_hidden, read_json
 from eninst_jax.errors import UserError
 
-
 _STAGING = ".eninst-partial-"
 # What Windows leaves in any folder that is looked at.
 _LITTER = ("Thumbs.db", "desktop.ini")
