@@ -13,6 +13,8 @@ import msgspec
 from eninst_jax.errors import UserError
 
 T = TypeVar("T")
+# The file that marks a folder as one that a command wrote.
+OUTPUT_MARKER = ".eninst"
 
 
 def read_bytes(path: Path) -> bytes:
@@ -62,12 +64,12 @@ def subfolders(folder: Path) -> list[Path]:
         return []
 
 
-def files_under(folder: Path, suffixes: Collection[str], *, skip_marked: str = "") -> list[Path]:
-    """Visible files at any depth, in natural order. Subfolders that hold a file named `skip_marked` are left out."""
+def files_under(folder: Path, suffixes: Collection[str]) -> list[Path]:
+    """Visible files at any depth, in natural order. Subfolders that a command wrote are left out."""
     found, seen = [], set()
     for parent, folders, names in os.walk(folder, followlinks=True):
         real = os.path.realpath(parent)
-        if real in seen or (seen and skip_marked in names):
+        if real in seen or (seen and OUTPUT_MARKER in names):
             folders.clear()
             continue
         seen.add(real)

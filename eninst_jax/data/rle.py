@@ -86,7 +86,8 @@ def rle_box(rle: Rle) -> Float[np.ndarray, "4"]:
 
 
 def rle_sample(rle: Rle, rows: Int[np.ndarray, " y"], columns: Int[np.ndarray, " x"]) -> Bool[np.ndarray, "y x"]:
-    """`mask[rows][:, columns]` for ascending indices, without decoding the rest."""
+    """`mask[rows][:, columns]` without decoding the rest."""
+    (rows, row_order), (columns, column_order) = np.unique_inverse(rows), np.unique_inverse(columns)
     ends = rle_runs(rle).cumsum()
     column, row = np.divmod(ends, rle["size"][0])
     # Each edge between runs moves to the first sample at or after it.
@@ -94,7 +95,7 @@ def rle_sample(rle: Rle, rows: Int[np.ndarray, " y"], columns: Int[np.ndarray, "
     sampled = np.append(columns, -1)[first] == column
     moved = first * len(rows) + np.where(sampled, np.searchsorted(rows, row), 0)
     values = np.repeat(np.arange(len(ends)) % 2 == 1, np.diff(moved, prepend=0))
-    return values.reshape((len(rows), len(columns)), order="F")
+    return values.reshape(len(columns), len(rows))[column_order].T[row_order]
 
 
 def rle_to_crop(rle: Rle) -> tuple[Bool[np.ndarray, "h w"], tuple[int, int]]:

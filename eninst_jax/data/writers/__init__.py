@@ -1,0 +1,1 @@
+"""One writer for each result format. Each is a context manager that gives a function to call for each photo."""
