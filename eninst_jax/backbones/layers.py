@@ -5,7 +5,7 @@ from typing import Any
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 
 def conv(features: int, size: int, *, stride: int = 1, dilation: int = 1, **options: Any) -> nn.Conv:
@@ -18,7 +18,10 @@ class BatchNorm(nn.Module):
     """Batch normalization whose running variance is the unbiased one. Statistics stay in float32."""
 
     @nn.compact
-    def __call__(self, x: Float[Array, "b h w c"], *, train: bool = False) -> Float[Array, "b h w c"]:
+    def __call__(
+        self, x: Float[Array, "b h w c"], *, train: bool = False, valid: Bool[Array, "b h w"] | None = None
+    ) -> Float[Array, "b h w c"]:
+        """The batch's statistics leave out the cells that are not `valid`."""
         channels = x.shape[-1:]
         scale = self.param("scale", nn.initializers.ones, channels)
         bias = self.param("bias", nn.initializers.zeros, channels)
@@ -27,8 +30,10 @@ class BatchNorm(nn.Module):
         mean, var = running_mean.value, running_var.value
         if train and not self.is_initializing():
             samples = x.astype(jnp.float32).reshape(-1, *channels)
-            mean, var = samples.mean(0), samples.var(0)
+            counted = None if valid is None else valid.reshape(-1, 1)
+            count = len(samples) if valid is None else valid.sum()
+            mean, var = samples.mean(0, where=counted), samples.var(0, where=counted)
             running_mean.value = 0.9 * running_mean.value + 0.1 * mean
-            running_var.value = 0.9 * running_var.value + 0.1 * var * len(samples) / max(len(samples) - 1, 1)
+            running_var.value = 0.9 * running_var.value + 0.1 * var * count / jnp.maximum(count - 1, 1)
         gain = scale * jax.lax.rsqrt(var + 1e-5)
         return x * gain.astype(x.dtype) + (bias - mean * gain).astype(x.dtype)

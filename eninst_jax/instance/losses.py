@@ -41,7 +41,7 @@ def projection_loss(
 
 
 def color_similarities(lab: Float[Array, "*batch h w 3"], dilation: int = 2) -> list[Array]:
-    """For each direction of `edge_ends`. The distance is not squared, following BoxInst's code and not ENInst's Eq. 3."""
+    """For each direction of `edge_ends`. The distance is not squared: this follows BoxInst, not ENInst's Eq. 3."""
     return [jnp.exp(-jnp.sqrt(squared) / 2) for squared in squared_distances(lab, dilation)]
 
 

@@ -1,0 +1,1 @@
+"""CondInst, the network that ENInst was published on."""

@@ -1,0 +1,27 @@
+"""Work on padded rows whose shapes stay fixed while its time follows the rows that are real."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool
+
+from eninst_jax.records import Tree
+
+
+def map_wanted(function: Callable[[Tree], Tree], rows: Tree, wanted: Bool[Array, " n"], *, chunk: int) -> Tree:
+    """Runs `function` on `chunk` rows at a time, and gives zeros for a chunk with no wanted row."""
+    count, traced = len(wanted), jax.jit(function)  # So that it is traced once for both branches.
+
+    def split(leaf: Array) -> Array:
+        leaf = jnp.pad(leaf, [(0, -count % chunk)] + [(0, 0)] * (leaf.ndim - 1))
+        return leaf.reshape(len(leaf) // chunk, chunk, *leaf.shape[1:])
+
+    def zeros(rows: Tree) -> Tree:
+        return jax.tree.map(lambda out: jnp.zeros(out.shape, out.dtype), jax.eval_shape(traced, rows))
+
+    def run(part: tuple[Tree, Array]) -> Tree:
+        return jax.lax.cond(part[1].any(), traced, zeros, part[0])
+
+    results = jax.lax.map(run, jax.tree.map(split, (rows, wanted)))
+    return jax.tree.map(lambda leaf: jax.lax.collapse(leaf, 0, 2)[:count], results)
