@@ -1,5 +1,6 @@
 """`adapt`: from a few labelled photos and a base model to a model of the user's classes."""
 
+import itertools
 import os
 import pkgutil
 from collections.abc import Iterable
@@ -11,6 +12,7 @@ from eninst_jax.data.reading import read_dataset
 from eninst_jax.data.shots import draw_shots, drop_empty_classes, select_classes
 from eninst_jax.errors import UserError
 from eninst_jax.model import Model
+from eninst_jax.records import Category
 from eninst_jax.weights import store
 
 TASKS = ("instance", "semantic")
@@ -58,7 +60,18 @@ def adapt(
     else:
         model = pkgutil.resolve_name(_INSTANCE_RECIPES[base.architecture.name])(base, dataset, seed=seed)
     # Through the host, so that no array stays tied to the mesh that trained it.
-    return jax.device_put(jax.device_get(model)).replace(base=store.identity(base))
+    return jax.device_put(jax.device_get(model)).replace(
+        classes=_distinct_ids(model.classes), base=store.identity(base)
+    )
+
+
+def _distinct_ids(classes: tuple[Category, ...]) -> tuple[Category, ...]:
+    """Separate label files reuse ids, so a class added to a model may need a free one."""
+    free = itertools.count(max((c.id for c in classes if isinstance(c.id, int)), default=0) + 1)
+    names: dict[int | str, str] = {}
+    for category in classes:
+        names[next(free) if category.id in names else category.id] = category.name
+    return tuple(itertools.starmap(Category, names.items()))
 
 
 def _named_classes(dataset: Dataset, names: Iterable[str]) -> Dataset:

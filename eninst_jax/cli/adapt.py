@@ -1,6 +1,5 @@
 """`eninst adapt`."""
 
-import csv
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,7 @@ from eninst_jax.data.output_folder import check_folder
 from eninst_jax.data.reading import read_dataset
 
 
-def run(data: str, images: str | None, out: Path, classes: str | None, **options: Any) -> None:
+def run(data: str, images: str | None, out: Path, **options: Any) -> None:
     check_folder(out, kind="model")
     dataset = read_dataset(data, images=images)
     for note in dataset.notes:
@@ -18,7 +17,6 @@ def run(data: str, images: str | None, out: Path, classes: str | None, **options
     from eninst_jax.adapting import adapt
     from eninst_jax.weights.store import save
 
-    names = None if classes is None else [name.strip() for name in next(csv.reader([classes], skipinitialspace=True))]
-    model = adapt(dataset, classes=names, **options)
+    model = adapt(dataset, **options)
     save(model, out)
     say(f"saved the {model.task} model of {some(category.name for category in model.classes)} in {out}")

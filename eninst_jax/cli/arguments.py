@@ -1,8 +1,10 @@
 """Every subcommand's flags. Their names are the parameters of `run` in the subcommand's module."""
 
 import argparse
+import csv
 from pathlib import Path
 
+from eninst_jax.cli.cluster import add_cluster_flags
 from eninst_jax.cli.process import Parser
 
 _DATA = (
@@ -28,7 +30,9 @@ def parser() -> argparse.ArgumentParser:
     )
     adapt.add_argument("--shots", type=int, metavar="K", help="draw K objects a class (default: use them all)")
     adapt.add_argument("--seed", type=int, default=0, metavar="S", help="for the draw and for training (0)")
-    adapt.add_argument("--classes", metavar="A,B", help="learn only these; put a name with a comma in double quotes")
+    adapt.add_argument(
+        "--classes", type=_names, metavar="A,B", help="learn only these; double-quote a name with a comma"
+    )
     adapt.add_argument("--base", default="compact", metavar="NAME|MODEL", help="an adapted model keeps its classes")
     adapt.add_argument("--backbone", metavar="DIR", help="a folder with DINOv2's model.safetensors, instead of the hub")
 
@@ -47,6 +51,7 @@ def parser() -> argparse.ArgumentParser:
         choices=("coco", "yolo", "labelme"),
         help="write this beside COCO; may be repeated",
     )
+    add_cluster_flags(predict)
 
     evaluate = command("evaluate", "score a model on labelled photos")
     _model(evaluate)
@@ -54,6 +59,7 @@ def parser() -> argparse.ArgumentParser:
     _json(evaluate)
     evaluate.add_argument("--gtoe", action="store_true", help="look only for the classes that each image holds")
     _refine(evaluate)
+    add_cluster_flags(evaluate)
 
     inspect = command("inspect", "say what a data set holds")
     _data(inspect)
@@ -70,6 +76,8 @@ def parser() -> argparse.ArgumentParser:
     convert = command("import", "turn an AdelaiDet CondInst or BoxInst checkpoint into a model", "importing")
     convert.add_argument("checkpoint", type=_path, metavar="CHECKPOINT")
     _out(convert, "MODEL", "the folder to write the model to")
+    convert.add_argument("--classes", type=_names, metavar="A,B", help="its classes in order (default: COCO's 80)")
+    convert.add_argument("--resnet", choices=("msra", "torchvision"), default="msra", help="its ResNet variant (msra)")
 
     demo = command("demo", "learn from a few labels on scikit-image's photos, and draw the results")
     demo.add_argument("--out", type=_path, default=Path("demo"), metavar="OUT", help="the folder to write to (demo)")
@@ -80,6 +88,10 @@ def parser() -> argparse.ArgumentParser:
 
 def _path(text: str) -> Path:
     return Path(text).expanduser()
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for row in csv.reader(text.splitlines(), skipinitialspace=True) for name in row]
 
 
 def _data(command: argparse.ArgumentParser) -> None:

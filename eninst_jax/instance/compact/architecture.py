@@ -1,0 +1,137 @@
+"""The compact instance model's inference: seeds, coarse masks, classes, fine masks, IMR and suppression."""
+
+import dataclasses
+import functools
+from typing import ClassVar, Literal
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, UInt8
+
+from eninst_jax.backbones.dinov2 import PATCH, Dinov2
+from eninst_jax.errors import UserError
+from eninst_jax.instance.compact.candidates import decay_duplicates, mask_overlaps, spread_seeds
+from eninst_jax.instance.compact.classifier import classify, describe, pool, pooling_weights
+from eninst_jax.instance.compact.heads import MaskHeads
+from eninst_jax.instance.compact.outliner import Outlines, mask_prompts
+from eninst_jax.instance.compact.scene import Scene
+from eninst_jax.instance.imr import Imr, refine_instances
+from eninst_jax.model import Detections, DetectOptions
+from eninst_jax.ops.chunks import map_wanted
+from eninst_jax.ops.nms import suppress
+from eninst_jax.ops.windows import from_cells, mask_extents, paste_masks
+from eninst_jax.records import Placement, Size, Tree
+
+# Work on seeds and masks below these is skipped.
+_LEAST_PRIORITY = 0.05
+_LEAST_SCORE = 0.02
+_BATCH = "compact_images"
+_map_wanted = functools.partial(map_wanted, chunk=8, axis_name=_BATCH)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class CompactInstance:
+    name: ClassVar[str] = "compact-instance"
+    task: ClassVar[Literal["instance"]] = "instance"
+
+    backbone: Dinov2 = Dinov2()
+    heads: MaskHeads = MaskHeads()
+    # Photos are stretched to a square of this side, or to a strip of the same area. A multiple of 224.
+    side: int = 448
+    imr: Imr | None = Imr()
+    min_score: float = 0.4
+
+    def __post_init__(self) -> None:
+        if self.side < 224 or self.side % 224:
+            raise UserError(f"side is {self.side}, but must be a multiple of 224.")
+
+    def place(self, size: Size) -> Placement:
+        stretch = 2 if size[0] > 2 * size[1] else 0.5 if size[1] > 2 * size[0] else 1
+        canvas = (int(self.side * stretch), int(self.side / stretch))
+        return Placement(canvas, canvas)
+
+    def detect(
+        self,
+        variables: Tree,
+        images: UInt8[Array, "b h w 3"],
+        contents: Int[Array, "b 2"],
+        options: DetectOptions,
+        allowed: Bool[Array, "b classes"] | None = None,
+    ) -> Detections:
+        return self.detect_from_tokens(
+            variables, self.backbone.tokens(variables["backbone"], images), images, options, allowed
+        )
+
+    def detect_from_tokens(
+        self,
+        variables: Tree,
+        tokens: Float[Array, "b rows columns taps width"],
+        images: UInt8[Array, "b h w 3"],
+        options: DetectOptions,
+        allowed: Bool[Array, "b classes"] | None = None,
+    ) -> Detections:
+        detect = functools.partial(self._detect_in_image, variables, options)
+        return jax.vmap(detect, axis_name=_BATCH)(tokens, images, allowed)
+
+    def _detect_in_image(
+        self,
+        variables: Tree,
+        options: DetectOptions,
+        tokens: Float[Array, "rows columns taps width"],
+        image: UInt8[Array, "h w 3"],
+        allowed: Bool[Array, " classes"] | None = None,
+    ) -> Detections:
+        scene = self.heads.encode(variables["heads"], tokens, image)
+        capacity = options.max_detections
+        masks, classes, scores = self._locate(variables, scene, tokens, allowed, seeds=max(3 * capacity // 2, 96))
+        overlaps, _ = mask_overlaps(masks >= 0.5 * masks.max((1, 2), keepdims=True))
+        candidates = jnp.where(scores > _LEAST_SCORE, scores, -jnp.inf)
+        kept, valid = suppress(candidates, lambda index: overlaps[index], threshold=0.6, count=capacity)
+
+        def outline(masks: Array) -> tuple[Array, Array, Array]:
+            fine = self.heads.outline(variables["heads"], scene, mask_prompts(masks))
+            logits = _refine(fine, self.imr) if options.refine and self.imr else fine.logits
+            return fine.windows, jax.nn.sigmoid(logits), jax.nn.sigmoid(fine.quality)
+
+        windows, probabilities, qualities = _map_wanted(outline, masks[kept], valid)
+        windows = jnp.where(valid[:, None], windows, jnp.array([0, 0, 1, 1]))
+        boxes = from_cells(mask_extents(probabilities > 0.5), windows, self.heads.cells)
+        valid &= boxes[:, 2] > boxes[:, 0]
+        rows, labels, scores = _rank(classes[kept] * (valid * qualities)[:, None], probabilities, windows, scene.grid)
+        scores, best = jax.lax.top_k(scores, min(options.max_detections, len(scores)))
+        rows = rows[best]
+        return Detections(boxes[rows], scores, labels[best], scores > 1e-3, windows[rows], probabilities[rows])
+
+    def _locate(
+        self, variables: Tree, scene: Scene, tokens: Array, allowed: Array | None, *, seeds: int
+    ) -> tuple[Float[Array, "n rows columns"], Float[Array, "n classes"], Float[Array, " n"]]:
+        """Coarse masks from spread-out seeds, with their class probabilities and their scores."""
+        features = describe(variables["whitening"], tokens)
+        by_token = classify(variables["classifiers"]["tokens"], features) * (1 if allowed is None else allowed)
+        chosen, priorities = spread_seeds(by_token.max(-1), features, scene.grid, seeds)
+        wanted = priorities > _LEAST_PRIORITY
+        logits, quality = _map_wanted(functools.partial(self.heads.locate, variables["heads"], scene), chosen, wanted)
+        masks = jax.nn.sigmoid(logits)
+        weights = pooling_weights(masks)
+        by_region = classify(variables["classifiers"]["regions"], pool(weights, features))
+        classes = jnp.sqrt(weights @ by_token * by_region)
+        return masks, classes, wanted * classes.max(-1) * jax.nn.sigmoid(quality)
+
+
+def _refine(fine: Outlines, settings: Imr) -> Float[Array, "n cells cells"]:
+    # A window holds its object with a margin, so its own border is the outline to take background from.
+    count, cells, _ = fine.logits.shape
+    boxes = jnp.tile(jnp.array([0.0, 0, cells, cells]), (count, 1))
+    everywhere = jnp.ones((cells, cells), bool)
+    return refine_instances(fine.head_params, fine.head_inputs, fine.rgb / 64, boxes, everywhere, settings).logits
+
+
+def _rank(
+    scores: Float[Array, "n classes"], probabilities: Array, windows: Array, grid: Size
+) -> tuple[Int[Array, " m"], Int[Array, " m"], Float[Array, " m"]]:
+    """Each mask under its two likeliest classes, as (row, label, score), with duplicates' scores lowered."""
+    scores, labels = jax.lax.top_k(scores, min(2, scores.shape[1]))
+    rows, labels = jnp.repeat(jnp.arange(len(scores)), scores.shape[1]), labels.ravel()
+    iou, covered = mask_overlaps(paste_masks(probabilities, windows * 3 / PATCH, (3 * grid[0], 3 * grid[1])))
+    overlaps = (0.5 * iou + 0.5 * covered**2).clip(max=0.95)[rows][:, rows] * (labels[:, None] == labels)
+    return rows, labels, decay_duplicates(scores.ravel(), overlaps)

@@ -1,0 +1,102 @@
+"""Adapting the compact instance model from boxes: pseudo-masks, fine-tuned mask heads, and new classifiers."""
+
+import dataclasses
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from eninst_jax.backbones.dinov2 import PATCH
+from eninst_jax.data.dataset import Dataset
+from eninst_jax.data.splits import match_names
+from eninst_jax.data.views import View, views_of
+from eninst_jax.errors import UserError
+from eninst_jax.instance.compact.architecture import CompactInstance
+from eninst_jax.instance.compact.losses import MaskLoss
+from eninst_jax.model import Model
+from eninst_jax.recipes.compact_classes import Classes, novel_classifiers
+from eninst_jax.recipes.compact_views import EncodedViews, encode_views, heads_job
+from eninst_jax.recipes.pseudo_masks import with_pseudo_masks
+from eninst_jax.records import Tree
+from eninst_jax.training.job import Optimizer, Training
+from eninst_jax.training.loop import train
+
+# The input grows, up to twice the base model's side, until three objects in four span this many tokens.
+_LEAST_SPAN = 2.0
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class CompactAdaptation:
+    # With fewer photos than this, each gives several views, at other scales.
+    least_views: int = 36
+    # Of fine-tuning: between these counts, so many for each view. (0, 0) leaves the mask heads as they are.
+    steps: tuple[int, int] = (100, 400)
+    steps_a_view: float = 2.5
+    learning_rate: float = 7e-4
+    loss: MaskLoss = MaskLoss(projection_weight=0.5, pairwise_weight=0.5, box_prompts=1)
+    classes: Classes = Classes()
+
+
+def adapt_compact(
+    base: Model, shots: Dataset, *, seed: int, settings: CompactAdaptation = CompactAdaptation()
+) -> Model:
+    """If `base` was itself adapted, its classes are kept, except those that `shots` teaches afresh."""
+    assert isinstance(base.architecture, CompactInstance)
+    architecture = dataclasses.replace(base.architecture, side=max(base.architecture.side, _fitting_side(shots)))
+    each = math.ceil(settings.least_views * (448 / architecture.side) ** 2 / len(shots.examples))
+    views = _views(shots, each, architecture.side, seed)
+    count, backbone = each * len(shots.examples), base.variables["backbone"]
+    encoded = encode_views(views, count, architecture.side, architecture.backbone, backbone)
+    encoded = with_pseudo_masks(encoded, architecture.heads, base.variables["heads"])
+    _require_every_class(encoded, shots)
+
+    retaught = match_names([old.name for old in base.classes], [new.name for new in shots.classes])
+    kept = [label for label, match in enumerate(retaught) if base.base and match is None]
+    classes = (*(base.classes[label] for label in kept), *shots.classes)
+
+    def finish(heads: Tree) -> Model:
+        variables = base.variables | {"heads": heads}
+        variables |= novel_classifiers(
+            architecture.heads, variables, encoded, len(shots.classes), kept, settings.classes, seed
+        )
+        return Model(variables, architecture, classes)
+
+    steps = int(np.clip(settings.steps_a_view * count, *settings.steps))
+    if not steps:
+        return finish(base.variables["heads"])
+    job = heads_job(
+        encoded,
+        architecture.heads,
+        settings.loss,
+        instances=6,
+        least_area=1,
+        seed=seed,
+        init=lambda key: base.variables["heads"],
+        finish=finish,
+    )
+    optimizer = Optimizer(
+        kind="adamw", learning_rate=settings.learning_rate, schedule="cosine", warmup_steps=10, clip_norm=2.0
+    )
+    return train(job, Training(steps=steps, batch_size=2, optimizer=optimizer, seed=seed, threads=1))
+
+
+def _fitting_side(shots: Dataset) -> int:
+    areas = [(e.boxes[:, 2:] - e.boxes[:, :2]).prod(1)[~e.ignored] / math.prod(e.size) for e in shots.examples]
+    span = np.sqrt(np.quantile(np.concatenate(areas), 0.25)) / PATCH
+    return next((side for side in (448, 672) if side * span >= _LEAST_SPAN), 896)
+
+
+def _views(shots: Dataset, each: int, side: int, seed: int) -> Iterator[View]:
+    rng = np.random.default_rng(seed)
+    for example in shots.examples:
+        yield from views_of(example, each, side, rng, masks=False)
+
+
+def _require_every_class(encoded: EncodedViews, shots: Dataset) -> None:
+    seen = {label for view in encoded.views for label in view.labels[~view.ignored].tolist()}
+    for label, category in enumerate(shots.classes):
+        if label not in seen:
+            raise UserError(
+                f"{shots.source}: every {category.name!r} lies wholly under another labelled object. "
+                "Label it where it shows, or leave it out with --classes."
+            )
