@@ -16,6 +16,12 @@ def resnet_variables(template: Tree, source: str) -> Tree:
     return from_torch(template, tensors, source=source, renames=[(r"^stem\.", "")], skip=[r"^fc\.", *absent])
 
 
+def hrnet_variables(template: Tree, source: str) -> Tree:
+    """Fills an `HRNet`'s variables from timm's keys, without the layers that only classify."""
+    classifier = r"^(incre_modules|downsamp_modules|final_layer|classifier)\."
+    return from_torch(template, pretrained_tensors(source), source=source, skip=[classifier])
+
+
 _DINOV2_KEYS = (
     (r"^patches", "embeddings.patch_embeddings.projection"),
     (r"^class_token", "embeddings.cls_token"),

@@ -1,0 +1,39 @@
+"""The shipped compact semantic model's comparison head. Train compact_objectness.py first.
+
+    python -m launch.train --config configs/compact_semantic.py --workdir runs/compact-semantic
+
+The argument, as in `compact_semantic.py:DIR`, is a folder in COCO 2017's layout. For the two controls, add
+`--config.architecture.objectness=None`, or that and `--config.architecture.true_objectness`.
+"""
+
+from ml_collections import ConfigDict
+
+from eninst_jax.data.base_split import BaseSplit
+from eninst_jax.data.episodes import Sampling
+from eninst_jax.data.splits import VOC_CLASSES
+from eninst_jax.recipes.semantic_compact import CompactSemanticBase
+from eninst_jax.training.config import as_config
+from eninst_jax.training.job import Optimizer, Training
+
+
+def get_config(root: str = "../shared/data/coco-mini") -> ConfigDict:
+    sources = tuple(f"{root}/annotations/instances_{split}2017.json" for split in ("train", "val"))
+    optimizer = Optimizer(
+        kind="adamw",
+        learning_rate=4e-3,
+        weight_decay=0.05,
+        decayed="kernels",
+        schedule="cosine",
+        warmup_steps=50,
+        clip_norm=1.0,
+    )
+    return as_config(
+        CompactSemanticBase(
+            objectness_model="runs/compact-objectness/model",
+            # This head sees no class, so it cannot learn to suppress one, and a person is truly not their umbrella.
+            data=BaseSplit(sources=sources, novel=VOC_CLASSES, novel_pixels="background"),
+            sampling=Sampling(by="class", absent_share=0.2),
+            shots=((1, 0.7), (4, 0.3)),
+            training=Training(steps=1500, batch_size=8, optimizer=optimizer, log_every=100, checkpoint_every=500),
+        )
+    )

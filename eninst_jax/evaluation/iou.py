@@ -1,0 +1,88 @@
+"""Intersection over union of label maps. Pixels are counted over all images first, and divided last."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from jaxtyping import Bool, Int, UInt8
+
+from eninst_jax.data.dataset import Dataset, Example
+from eninst_jax.data.files import some
+from eninst_jax.data.results import LabelMap
+from eninst_jax.data.splits import match_names
+from eninst_jax.errors import UserError
+from eninst_jax.records import IGNORE_LABEL, Category
+
+# Intersections and then unions, for background and then each class.
+Overlaps = Int[np.ndarray, "2 labels"]
+
+
+def overlaps(found: UInt8[np.ndarray, "h w"] | Bool[np.ndarray, "h w"], truth: np.ndarray, labels: int) -> Overlaps:
+    """Of two label maps with values below `labels`, where `truth` is not IGNORE_LABEL."""
+    pairs = np.bincount((truth.astype(np.uint16) * labels + found).ravel(), minlength=256 * labels)
+    confusion = pairs.reshape(256, labels)[:labels]
+    return np.stack([confusion.diagonal(), confusion.sum(0) + confusion.sum(1) - confusion.diagonal()])
+
+
+def percent(intersection: int, union: int) -> float | None:
+    return 100 * float(intersection / union) if union else None
+
+
+def mean(values: Sequence[float | None]) -> float | None:
+    defined = [value for value in values if value is not None]
+    return sum(defined) / len(defined) if defined else None
+
+
+def iou_scores(classes: Mapping[str, Int[np.ndarray, "2"]], binary: Overlaps) -> dict[str, Any]:
+    """From each class's intersection and union, and those of background and foreground. An empty union gives None."""
+    per_class = {name: percent(*counts) for name, counts in classes.items()}
+    both = [percent(*counts) for counts in binary.T]
+    return {"mIoU": mean(list(per_class.values())), "FB-IoU": mean(both), "per_class": per_class}
+
+
+class IoU:
+    """Scores the images that are added, on the classes that the model and the data set share by name.
+
+    Every other class counts as background, on either side. FB-IoU's foreground is any of the shared classes.
+    """
+
+    def __init__(self, dataset: Dataset, classes: Sequence[Category]) -> None:
+        known, learned = [category.name for category in dataset.classes], [category.name for category in classes]
+        matches = match_names(known, learned)
+        shared = sorted({label for label in matches if label is not None})
+        if not shared:
+            raise UserError(
+                f"{dataset.source}: none of its classes ({some(known)}) is one of the model's ({some(learned)}). "
+                "Use data with the same class names."
+            )
+        objects = ((example, index) for example in dataset.examples for index in range(len(example.labels)))
+        if dataset.instance_counts().any() and not any(e.class_map or e.has_mask(index) for e, index in objects):
+            raise UserError(f"{dataset.source}: it has boxes but no masks. Score a semantic model on data with masks.")
+        self._names = [learned[label] for label in shared]
+        self._found_as, self._truth_as = np.zeros((2, 256), np.uint8)
+        self._found_as[np.add(shared, 1)] = range(1, len(shared) + 1)
+        for value, label in enumerate(matches[: IGNORE_LABEL - 1], 1):
+            self._truth_as[value] = 0 if label is None else self._found_as[label + 1]
+        self._truth_as[IGNORE_LABEL] = IGNORE_LABEL
+        self._totals, self._images = np.zeros((2, len(shared) + 2), np.int64), 0
+
+    def count(self, example: Example, found: LabelMap) -> Overlaps:
+        """One image's part of the totals, small enough to pass between hosts. The last column is the foreground's."""
+        if found.size != example.size:
+            raise ValueError(f"{example.name}: predictions at {found.size} for an image of {example.size}")
+        truth = self._truth_as[example.read_label_map()]
+        counts = overlaps(self._found_as[found.labels], truth, len(self._names) + 1)
+        # What is outside the background's union is inside the foreground's intersection, and the other way round.
+        return np.column_stack([counts, np.count_nonzero(truth != IGNORE_LABEL) - counts[::-1, 0]])
+
+    def add_counts(self, counts: Overlaps) -> None:
+        self._totals += counts
+        self._images += 1
+
+    def add(self, example: Example, found: LabelMap) -> None:
+        self.add_counts(self.count(example, found))
+
+    def result(self) -> dict[str, Any]:
+        """Percentages under "mIoU", "FB-IoU" and "per_class", and what was scored."""
+        classes = dict(zip(self._names, self._totals.T[1:-1], strict=True))
+        return iou_scores(classes, self._totals[:, [0, -1]]) | {"counts": {"images": self._images}}

@@ -1,0 +1,107 @@
+"""Teaching a semantic model new classes. Nothing is trained: each class's supports condense to one stored row."""
+
+import jax
+import numpy as np
+from tqdm import tqdm
+
+from eninst_jax.data.dataset import Dataset, Example
+from eninst_jax.data.files import some
+from eninst_jax.data.images import place_image
+from eninst_jax.data.label_maps import place_target
+from eninst_jax.data.limits import MAX_LABEL_MAP_CLASSES
+from eninst_jax.errors import UserError
+from eninst_jax.model import Model
+from eninst_jax.records import Category, Tree
+from eninst_jax.semantic import compiled
+from eninst_jax.semantic.episodic import Episodic
+
+# The position of no class, whose mask is 0 wherever a label map is known.
+_NO_CLASS = MAX_LABEL_MAP_CLASSES
+# The photos that lack a class weigh together at most this much, against those that show it.
+_NEGATIVE_WEIGHT = 1.0
+
+
+def adapt_semantic(base: Model, shots: Dataset) -> Model:
+    """Adds the classes of `shots` to those that `base` has. One that it already has, by name, is replaced."""
+    architecture = _adaptable(base)
+    names = {category.name for category in shots.classes}
+    kept = [label for label, category in enumerate(base.classes) if category.name not in names]
+    if len(kept) + len(shots.classes) > MAX_LABEL_MAP_CLASSES:
+        raise UserError(
+            f"{shots.source}: the model would have {len(kept) + len(shots.classes)} classes, and a label map holds "
+            f"{MAX_LABEL_MAP_CLASSES}. Choose some with --classes."
+        )
+    _require_masks(shots)
+    variables = jax.device_put({part: tree for part, tree in base.variables.items() if part != "supports"})
+    rows = [jax.tree.map(lambda leaf, label=label: leaf[label], base.variables["supports"]) for label in kept]
+    rows += [compiled.condense(architecture, variables, [total]) for total in _totals(architecture, variables, shots)]
+    supports = jax.tree.map(lambda *leaves: np.stack(leaves), *rows)
+    classes: tuple[Category, ...] = (*(base.classes[label] for label in kept), *shots.classes)
+    return Model(variables | {"supports": supports}, architecture, classes)
+
+
+def _adaptable(base: Model) -> Episodic:
+    architecture = base.architecture
+    assert isinstance(architecture, Episodic)
+    if architecture.comparison is None:
+        raise UserError("the base model is an objectness network alone. Give --base a model with a comparison module.")
+    if architecture.true_objectness or not architecture.stores_supports:
+        raise UserError(
+            "the base model reads true objectness or a prior mask, so it only runs episodes. Give --base another."
+        )
+    return architecture
+
+
+def _require_masks(shots: Dataset) -> None:
+    masked = {
+        int(example.labels[index])
+        for example in shots.examples
+        for index in np.flatnonzero(~example.ignored).tolist()
+        if example.class_map or example.has_mask(index)
+    }
+    if boxed := [category.name for label, category in enumerate(shots.classes) if label not in masked]:
+        raise UserError(
+            f"{shots.source}: no masks of {some(boxed)}, and the semantic task learns from masks. "
+            "To learn from boxes, use --task instance."
+        )
+
+
+def _totals(architecture: Episodic, variables: Tree, shots: Dataset) -> list[Tree]:
+    """Each class's summaries, added up as the photos are read so that memory does not grow with them."""
+    # For each class, the sum over the photos that show it: of their summaries, and of those they give other classes.
+    positive: dict[int, Tree] = {}
+    own_negative: dict[int, Tree] = {}
+    negative, showing = None, np.zeros(len(shots.classes), int)
+    for example in tqdm(shots.examples, desc="Encoding", unit="image", leave=False):
+        labels, placement = example.read_label_map(), architecture.place(example.size)
+        shown = _shown_classes(example, labels)
+        features = compiled.extract(architecture, variables, place_image(example.read_image(), placement))
+        masks = (place_target(labels, label, placement) for label in [_NO_CLASS, *shown])
+        empty, *summaries = jax.device_get([compiled.summarize(architecture, variables, features, m) for m in masks])
+        negative = _add(negative, empty)
+        for label, summary in zip(shown, summaries, strict=True):
+            positive[label] = _add(positive.get(label), summary)
+            own_negative[label] = _add(own_negative.get(label), empty)
+        showing[shown] += 1
+    if hidden := [category.name for category, count in zip(shots.classes, showing, strict=True) if not count]:
+        raise UserError(f"{shots.source}: the masks of {some(hidden)} are empty or lie under others. Draw them again.")
+
+    def total(label: int) -> Tree:
+        lacking = len(shots.examples) - showing[label]
+        weight = min(float(_NEGATIVE_WEIGHT * showing[label] / lacking), 1.0) if lacking else 0.0
+        parts = positive[label], negative, own_negative[label]
+        return jax.tree.map(lambda own, every, overlap: own + weight * (every - overlap), *parts)
+
+    return [total(label) for label in range(len(shots.classes))]
+
+
+def _shown_classes(example: Example, labels: np.ndarray) -> list[int]:
+    shown = [label for label in np.unique(example.labels[~example.ignored]).tolist() if (labels == label + 1).any()]
+    for index in np.flatnonzero(~example.ignored & ~np.isin(example.labels, shown)).tolist():
+        if example.has_mask(index) and not example.read_mask(index).any():
+            raise UserError(f"{example.name}: the mask of object {index + 1} is empty. Draw it again or remove it.")
+    return shown
+
+
+def _add(total: Tree | None, terms: Tree) -> Tree:
+    return terms if total is None else jax.tree.map(np.add, total, terms)
