@@ -1,6 +1,7 @@
 """Finding, and reading the text of, the files that a user names."""
 
 import codecs
+import functools
 import os
 import re
 import unicodedata
@@ -56,6 +57,21 @@ def is_hidden(name: str) -> bool:
     return name.startswith(".") or name in ("__MACOSX", "@eaDir")
 
 
+def normalized(path: Path) -> Path:
+    """Absolute and without "..". Links are not followed: data sets link their folders to other disks."""
+    return Path(os.path.normpath(path.absolute()))
+
+
+def above(folder: Path) -> Path:
+    """The parent, even of "."."""
+    return Path(os.path.normpath(folder / ".."))
+
+
+def is_folder(path: Path) -> bool:
+    """False too for a path from another machine that is too long, or closed to this user."""
+    return os.path.isdir(path)  # noqa: PTH112
+
+
 def subfolders(folder: Path) -> list[Path]:
     try:
         with os.scandir(folder) as entries:
@@ -84,10 +100,18 @@ def on_disk(path: Path) -> Path:
     try:
         if path.exists():
             return path
-        matches = [other for other in path.parent.iterdir() if loose(other.name) == loose(path.name)]
+        matches = _listing(path.parent.absolute(), path.parent.stat().st_mtime_ns).get(loose(path.name), [])
     except (OSError, ValueError):
         return path
-    return matches[0] if len(matches) == 1 else path
+    return path.with_name(matches[0]) if len(matches) == 1 else path
+
+
+@functools.lru_cache(maxsize=16)
+def _listing(folder: Path, modified: int) -> dict[str, list[str]]:
+    names: dict[str, list[str]] = {}
+    for path in folder.iterdir():
+        names.setdefault(loose(path.name), []).append(path.name)
+    return names
 
 
 def some(names: Iterable[object], limit: int = 8) -> str:

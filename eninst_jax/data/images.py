@@ -99,9 +99,21 @@ def read_image(
         return _pixels(image, size, path)
 
 
+def check_image(path: Path, size: Size) -> None:
+    """Raises what `read_image` would, but decodes a JPEG at an eighth of its size."""
+    with open_image(path) as image:
+        needs_turning(image, size, path)
+        image.draft(None, (1, 1))
+        image.load()
+
+
 def _pixels(image: Image.Image, size: Size | None, where: object) -> UInt8[np.ndarray, "h w 3"]:
     if needs_turning(image, size, where):
         image = image.transpose(_TURNS[_orientation(image)])
+    return stored_pixels(image, where)
+
+
+def stored_pixels(image: Image.Image, where: object) -> UInt8[np.ndarray, "h w 3"]:
     if image.mode.startswith("I"):
         return _from_array(np.asarray(image).clip(0, 65535).astype(np.uint16), where)
     if image.mode == "F":

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
-from eninst_jax.data.files import files_under, loose
+from eninst_jax.data.files import files_under, loose, normalized
 from eninst_jax.data.images import IMAGE_SUFFIXES
 from eninst_jax.errors import UserError
 
@@ -34,12 +34,12 @@ def find_photos(paths: Iterable[str | os.PathLike[str]]) -> list[PhotoFile]:
     found: dict[Path, tuple[Path, str]] = {}
     for path in given:
         if not path.is_dir():
-            found.setdefault(_absolute(path), (path, path.name))
+            found.setdefault(normalized(path), (path, path.name))
             continue
         if not (files := files_under(path, _SUFFIXES)):
             raise UserError(f"{path}: no images in this folder. Name one that holds JPEG, PNG, WebP or TIFF files.")
         for file in files:
-            found.setdefault(_absolute(file), (file, file.relative_to(path).as_posix()))
+            found.setdefault(normalized(file), (file, file.relative_to(path).as_posix()))
     if not any(path.exists() for path in given):
         raise UserError(f"{given[0] if given else 'images'}: no such image or folder. Check the path.")
     names = [name for _, name in found.values()]
@@ -48,11 +48,6 @@ def find_photos(paths: Iterable[str | os.PathLike[str]]) -> list[PhotoFile]:
         names = [file.relative_to(common).as_posix() for file in found]
     files = [file for file, _ in found.values()]
     return [PhotoFile(*fields) for fields in zip(files, names, _distinct_stems(names), strict=True)]
-
-
-def _absolute(path: Path) -> Path:
-    """Links are not followed: two links to one file are two photos."""
-    return Path(os.path.normpath(path.absolute()))
 
 
 def _distinct_stems(names: list[str]) -> list[str]:

@@ -47,7 +47,11 @@ def rle_from_polygons(polygons: Sequence[Sequence[float] | np.ndarray], size: Si
     # pycocotools allocates by the length of each edge, so far-off points are pulled in.
     reach = 4 * max(size)
     flat = [np.clip(np.ravel(polygon), -reach, reach).tolist() for polygon in polygons]
-    return _with_text_counts(coco_mask.merge(coco_mask.frPyObjects(flat, *size)))
+    return rle_union(coco_mask.frPyObjects(flat, *size))
+
+
+def rle_union(rles: Sequence[Rle]) -> Rle:
+    return _with_text_counts(coco_mask.merge(list(rles)))
 
 
 def rle_from_box(box: Float[np.ndarray, "4"], size: Size) -> Rle:

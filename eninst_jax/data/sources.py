@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import UInt8
 
 from eninst_jax.data.files import on_disk
-from eninst_jax.data.images import read_image
+from eninst_jax.data.images import check_image, read_image
 from eninst_jax.data.rle import Rle, rle_from_mask, rle_from_polygons
 from eninst_jax.records import Size
 
@@ -37,6 +37,9 @@ class ImageFile:
 
     def read(self, size: Size) -> UInt8[np.ndarray, "h w 3"]:
         return read_image(on_disk(self.path), size=size)
+
+    def check(self, size: Size) -> None:
+        check_image(on_disk(self.path), size)
 
 
 @dataclasses.dataclass(frozen=True, slots=True, eq=False)

@@ -1,4 +1,4 @@
-"""Results drawn over their photo, at a size for looking at: tiny or crowded photos are enlarged and huge ones reduced."""
+"""Results drawn over their photo. Tiny or crowded photos are enlarged, and huge ones reduced."""
 
 import math
 from pathlib import Path

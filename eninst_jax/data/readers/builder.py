@@ -51,7 +51,7 @@ def build_dataset(
     labels = {key: positions[category.name] for key, category in categories.items()}
     examples = tuple(_example(source, photo, number, labels) for number, photo in enumerate(photos, 1))
     if empty := sum(len(photo.objects) for photo in photos) - sum(len(example.labels) for example in examples):
-        notes = [*notes, f"objects that cover no part of their image: {empty}"]
+        notes = [*notes, f"left out objects that cover no part of their image: {empty}"]
     return Dataset(source=str(source), classes=tuple(classes.values()), examples=examples, notes=tuple(notes))
 
 

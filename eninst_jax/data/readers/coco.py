@@ -2,7 +2,6 @@
 
 import os
 import re
-from collections import Counter
 from collections.abc import Hashable
 from pathlib import Path
 
@@ -10,17 +9,18 @@ import msgspec
 import numpy as np
 
 from eninst_jax.data.dataset import Dataset
-from eninst_jax.data.files import on_disk, read_json, subfolders
+from eninst_jax.data.files import above, on_disk, read_json, subfolders
 from eninst_jax.data.images import check_size, image_size
 from eninst_jax.data.readers.builder import Labelled, Photo, build_dataset
-from eninst_jax.data.readers.locating import best_folder, paths_in, with_slashes
+from eninst_jax.data.readers.locating import IMAGE_FOLDERS, best_folder, paths_in, with_slashes
 from eninst_jax.data.rle import Rle, rle_box, rle_from_polygons, rle_from_runs, rle_runs
 from eninst_jax.data.sources import ImageFile
 from eninst_jax.errors import UserError
 from eninst_jax.records import Category, Size
 
 _Id = int | float | str
-_IMAGE_FOLDERS = ("images", "JPEGImages", "data")
+# These hold pictures of labels, under the photos' own names.
+_NOT_PHOTOS = ("overlays", "visualization", "masks", "labels")
 
 
 class _Image(msgspec.Struct, gc=False):
@@ -30,6 +30,8 @@ class _Image(msgspec.Struct, gc=False):
     height: int | None = None
     # LVIS names its images only here.
     coco_url: str | None = None
+    # Where the photo was when `predict` or COCO Annotator wrote the file.
+    path: str | None = None
 
 
 class _Category(msgspec.Struct):
@@ -142,12 +144,7 @@ def _photos(path: Path, records: list[_Image], folder: Path | None) -> dict[str,
     names = [with_slashes(image.file_name or "/".join((image.coco_url or "").split("/")[-2:])) for image in records]
     if "." in names:
         raise UserError(f"{path}: image id {records[names.index('.')].id} has no file_name. Add it.")
-    folder = folder or best_folder(_usual_folders(path), names, path)
-    files = paths_in(folder, names)
-    owners = dict(zip(files, names, strict=True))
-    if len(owners) < len(set(names)):
-        shared = Counter(paths_in(folder, list(set(names)))).most_common(1)[0][0]
-        raise UserError(f"{path}: several of its images would be {shared}. Restore their folders, or use --images.")
+    files = _files(path, records, names, folder)
     photos: dict[str, Photo] = {}
     for record, name, file in zip(records, names, files, strict=True):
         size = (record.height, record.width) if record.height and record.width else image_size(on_disk(file))
@@ -158,12 +155,26 @@ def _photos(path: Path, records: list[_Image], folder: Path | None) -> dict[str,
     return photos
 
 
+def _files(path: Path, records: list[_Image], names: list[str], folder: Path | None) -> list[Path]:
+    if not folder and all(record.path and Path(record.path).is_absolute() for record in records):
+        recorded = [Path(str(record.path)) for record in records]
+        if not records or any(map(os.path.isfile, recorded)):
+            return recorded
+    files = paths_in(folder or best_folder(_usual_folders(path), names, path), names)
+    owners: dict[Path, str] = {}
+    for file, name in zip(files, names, strict=True):
+        if owners.setdefault(file, name) != name:
+            raise UserError(f"{path}: several of its images would be {file}. Restore their folders, or use --images.")
+    return files
+
+
 def _usual_folders(path: Path) -> list[list[Path]]:
     """Beside the file; in a folder named for its split; in a folder of images; in any other folder nearby."""
     here = path.parent
-    root = Path(os.path.normpath(here / ".."))
-    stores = [parent / name for parent in (here, root) for name in _IMAGE_FOLDERS if (parent / name).is_dir()]
+    root = above(here)
+    stores = [parent / name for parent in (here, root) for name in IMAGE_FOLDERS if (parent / name).is_dir()]
     nearby = [folder for parent in (here, root, *stores) for folder in subfolders(parent)]
+    nearby = [folder for folder in nearby if folder.name.lower() not in _NOT_PHOTOS]
     split = re.split(r"[_.\- ]", path.stem.lower())[-1]
     named = [folder for folder in nearby if folder.name.lower() == split]
     alike = [folder for folder in nearby if folder.name.lower().startswith(split)]

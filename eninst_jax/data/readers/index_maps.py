@@ -2,7 +2,7 @@
 
 import dataclasses
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -65,8 +65,10 @@ def box_of(spans: tuple[slice, slice]) -> tuple[int, int, int, int]:
     return spans[1].start, spans[0].start, spans[1].stop, spans[0].stop
 
 
-def connected_objects(classes: UInt8[np.ndarray, "h w"], path: Path) -> list[Labelled]:
-    """One object for each 8-connected region of a value above 0, with that value as its key."""
+def connected_objects(
+    classes: UInt8[np.ndarray, "h w"], path: Path, keys: Sequence[int] = range(256)
+) -> list[Labelled]:
+    """One object for each 8-connected region of a value above 0, with `keys[value]` as its key."""
     import scipy.ndimage
 
     objects: list[Labelled] = []
@@ -76,5 +78,5 @@ def connected_objects(classes: UInt8[np.ndarray, "h w"], path: Path) -> list[Lab
         for number, spans in numbered_regions(regions):
             left, top, right, bottom = np.add(box_of(spans), [columns.start, rows.start] * 2).tolist()
             rle = rle_from_crop(regions[spans] == number, (top, left), (classes.shape[0], classes.shape[1]))
-            objects.append(Labelled(value, (left, top, right, bottom), EncodedMask(rle)))
+            objects.append(Labelled(keys[value], (left, top, right, bottom), EncodedMask(rle)))
     return objects

@@ -1,18 +1,19 @@
-"""A split file of Pascal VOC or SBD: a list of image stems, whose labels lie in folders nearby."""
+"""Pascal VOC and SBD: a split file of image stems whose labels lie in folders nearby, or the XML files themselves."""
 
 import dataclasses
-import os
+from collections.abc import Sequence
 from pathlib import Path
 
+import msgspec
 import numpy as np
 
 from eninst_jax.data.dataset import Dataset
-from eninst_jax.data.files import on_disk, read_text
+from eninst_jax.data.files import above, on_disk, read_text
 from eninst_jax.data.images import image_size
 from eninst_jax.data.readers.builder import Labelled, Photo, build_dataset, categories_by_name
 from eninst_jax.data.readers.index_maps import IndexPng, SbdMat, box_of, connected_objects, numbered_regions
-from eninst_jax.data.readers.locating import ImagesByStem, with_slashes
-from eninst_jax.data.readers.voc_xml import read_voc_annotation
+from eninst_jax.data.readers.locating import IMAGE_FOLDERS, PhotoFinder, with_slashes
+from eninst_jax.data.readers.voc_xml import VocAnnotation, read_voc_annotation
 from eninst_jax.data.sources import ClassMap, ImageFile, IndexedMask
 from eninst_jax.data.splits import VOC_CLASSES
 from eninst_jax.errors import UserError
@@ -23,9 +24,9 @@ _CLASS_FOLDERS = ("SegmentationClass", "SegmentationClassAug")
 
 
 def read_voc_split(path: Path, images: Path | None = None) -> Dataset:
-    above = [Path(os.path.normpath(path.parent / up)) for up in (".", "..", "../..")]
+    roots = [path.parent, above(path.parent), above(above(path.parent))]
     root = next(
-        (r for r in above if any((r / name).is_dir() for name in ("Annotations", "inst", *_CLASS_FOLDERS))), None
+        (r for r in roots if any((r / name).is_dir() for name in ("Annotations", "inst", *_CLASS_FOLDERS))), None
     )
     if root is None:
         raise UserError(
@@ -33,18 +34,42 @@ def read_voc_split(path: Path, images: Path | None = None) -> Dataset:
             "ImageSets/Main; for YOLO labels, name data.yaml."
         )
     sbd = (root / "inst").is_dir()
-    folder = images or root / ("img" if sbd else "JPEGImages")
-    by_stem = ImagesByStem(folder)
-    photos = []
+    folder = images or next((root / name for name in IMAGE_FOLDERS if (root / name).is_dir()), root / "JPEGImages")
+    finder, photos = PhotoFinder(folder), []
     for stem in _stems(path):
-        image = by_stem.find(stem) or folder / f"{stem}.jpg"
-        photos.append(_sbd_photo(root, stem, image) if sbd else _voc_photo(root, stem, image, path))
+        image = finder.with_stem((folder / stem).parent, (folder / stem).name) or folder / f"{stem}.jpg"
+        photos.append(_sbd_photo(root, stem, image) if sbd else _listed_photo(root, stem, image, path))
+    return _build(path, photos, official=True)
+
+
+def read_voc_files(root: Path, files: Sequence[Path], images: Path | None = None) -> Dataset:
+    """XML files as labelImg saves them. In VOC's own layout, the masks come too."""
+    finder, photos = PhotoFinder(root, images), []
+    for path in files:
+        annotation = read_voc_annotation(path)
+        name, image = finder.find(path, annotation.file_name)
+        photos.append(_xml_photo(above(path.parent), path.stem, annotation, name, image))
+    return _build(root, photos, finder.notes(), official=False)
+
+
+def _build(source: Path, photos: list[Photo], notes: Sequence[str] = (), *, official: bool) -> Dataset:
     is_voc = {labelled.key for photo in photos for labelled in photo.objects} <= set(VOC_CLASSES)
-    if not is_voc:
+    pictured = [photo for photo in photos if photo.class_map and photo.objects]
+    if pictured and not (is_voc and _has_voc_values(pictured[0])):
         # The values in other people's class pictures follow a list that these files don't hold.
-        for photo in photos:
-            photo.class_map = None
-    return build_dataset(path, photos, categories_by_name(photos, VOC_CLASSES if is_voc else ()))
+        is_voc = False
+    is_voc &= official or bool(pictured)
+    for photo in photos:
+        photo.class_map = photo.class_map if is_voc else None
+    return build_dataset(source, photos, categories_by_name(photos, VOC_CLASSES if is_voc else ()), notes)
+
+
+def _has_voc_values(photo: Photo) -> bool:
+    expected = {VOC_CLASSES.index(str(labelled.key)) + 1 for labelled in photo.objects}
+    try:
+        return bool(photo.class_map and expected & set(np.unique(photo.class_map.read(photo.size)).tolist()))
+    except UserError:  # A picture in colours, which the boxes don't need.
+        return False
 
 
 def _stems(path: Path) -> list[str]:
@@ -60,27 +85,32 @@ def _stems(path: Path) -> list[str]:
     return list(dict.fromkeys(stems))
 
 
-def _voc_photo(root: Path, stem: str, image: Path, split: Path) -> Photo:
-    xml, instances = root / "Annotations" / f"{stem}.xml", root / "SegmentationObject" / f"{stem}.png"
-    classes = next((IndexPng(png) for name in _CLASS_FOLDERS if (png := root / name / f"{stem}.png").is_file()), None)
-    if classes and not xml.is_file():
-        size = image_size(classes.path)
-        values = classes.read(size)
-        objects = connected_objects(np.where(values == IGNORE_LABEL, 0, values), classes.path)
-        for labelled in objects:
-            labelled.key = _voc_name(labelled.key, classes.path)
-    elif (xml := on_disk(xml)).is_file():
-        annotation = read_voc_annotation(xml)
-        size, objects = annotation.size or image_size(image), annotation.objects
-        if instances.is_file():
-            for number, labelled in enumerate(objects, 1):
-                labelled.mask = IndexedMask(IndexPng(instances), number)
-    else:
+def _class_map(root: Path, stem: str) -> ClassMap | None:
+    pictures = (root / name / f"{stem}.png" for name in _CLASS_FOLDERS)
+    return next((ClassMap(IndexPng(png), _SAME_VALUES) for png in pictures if png.is_file()), None)
+
+
+def _xml_photo(root: Path, stem: str, annotation: VocAnnotation, name: str, image: Path) -> Photo:
+    if (instances := root / "SegmentationObject" / f"{stem}.png").is_file():
+        for number, labelled in enumerate(annotation.objects, 1):
+            labelled.mask = IndexedMask(IndexPng(instances), number)
+    size, class_map = annotation.size or image_size(image), _class_map(root, stem)
+    return Photo(name=name, size=size, image=ImageFile(image), objects=annotation.objects, class_map=class_map)
+
+
+def _listed_photo(root: Path, stem: str, image: Path, split: Path) -> Photo:
+    name = stem + image.suffix
+    if (xml := on_disk(root / "Annotations" / f"{stem}.xml")).is_file():
+        return msgspec.structs.replace(_xml_photo(root, stem, read_voc_annotation(xml), name, image), id=stem)
+    class_map = _class_map(root, stem)
+    if not (class_map and isinstance(picture := class_map.indices, IndexPng)):
         raise UserError(f"{split}: it lists {stem!r}, but {xml} is missing. Restore it or remove that line.")
-    class_map = ClassMap(classes, _SAME_VALUES) if classes else None
-    return Photo(
-        id=stem, name=stem + image.suffix, size=size, image=ImageFile(image), objects=objects, class_map=class_map
-    )
+    size = image_size(picture.path)
+    values = picture.read(size)
+    objects = connected_objects(np.where(values == IGNORE_LABEL, 0, values), picture.path)
+    for labelled in objects:
+        labelled.key = _voc_name(labelled.key, picture.path)
+    return Photo(id=stem, name=name, size=size, image=ImageFile(image), objects=objects, class_map=class_map)
 
 
 def _sbd_photo(root: Path, stem: str, image: Path) -> Photo:
