@@ -2,9 +2,13 @@
 
 import argparse
 import contextlib
+import os
 from collections.abc import Iterator
 
+from eninst_jax.cli.process import say
 from eninst_jax.errors import UserError
+
+_FLAGS = ("detect_cluster", "coordinator", "processes", "process_id", "host_timeout")
 
 
 def add_cluster_flags(parser: argparse.ArgumentParser) -> None:
@@ -20,8 +24,9 @@ def add_cluster_flags(parser: argparse.ArgumentParser) -> None:
 
 @contextlib.contextmanager
 def joined(flags: argparse.Namespace) -> Iterator[None]:
-    """Joins the job that the flags describe, if any. Enter it before anything starts a device."""
-    options = _options(flags)
+    """Takes any cluster flags out of `flags`, and joins the job that they describe. No device may have started."""
+    given = {name: vars(flags).pop(name) for name in _FLAGS if name in flags}
+    options = _options(**given) if given else None
     if options is None:
         yield
         return
@@ -29,37 +34,41 @@ def joined(flags: argparse.Namespace) -> Iterator[None]:
     from jax.experimental import multihost_utils
 
     try:
-        # A host that fails alone waits at the exit for the others, so the same limit must end that wait too.
-        jax.distributed.initialize(
-            heartbeat_timeout_seconds=flags.host_timeout, shutdown_timeout_seconds=flags.host_timeout, **options
-        )
+        jax.distributed.initialize(**options)
     except ValueError as error:
         raise UserError(f"found no cluster ({error}) Give --coordinator, --processes and --process-id.") from error
-    # CPU hosts give up on their first exchange after 30 seconds, so it comes before they drift apart reading data.
-    multihost_utils.sync_global_devices("joined")
-    yield
-    multihost_utils.sync_global_devices("finished")  # Process 0 may still be writing the results.
+    try:
+        # CPU hosts give up on their first exchange after 30 seconds, so it comes before they drift apart.
+        multihost_utils.sync_global_devices("joined")
+        yield
+        multihost_utils.sync_global_devices("finished")  # Process 0 may still be writing the results.
+    except jax.errors.JaxRuntimeError as error:
+        say(f"the job failed, as it does when another host dies ({error}). See their logs, then run the same command.")
+        os._exit(1)  # An ordinary exit would wait for the other hosts.
 
 
-def _options(flags: argparse.Namespace) -> dict | None:
-    given = [value is not None for value in (flags.coordinator, flags.processes, flags.process_id)]
-    if flags.host_timeout < 1:
-        raise UserError(f"--host-timeout is {flags.host_timeout}, but must be 1 or more.")
-    if not any(given):
-        return {} if flags.detect_cluster else None
-    if not all(given) or flags.detect_cluster:
+def _options(
+    detect_cluster: bool, coordinator: str | None, processes: int | None, process_id: int | None, host_timeout: int
+) -> dict | None:
+    if host_timeout < 1:
+        raise UserError(f"--host-timeout is {host_timeout}, but must be 1 or more.")
+    # A host that fails alone waits at the exit for the others, so the same limit must end that wait too.
+    timeouts = {"heartbeat_timeout_seconds": host_timeout, "shutdown_timeout_seconds": host_timeout}
+    if coordinator is None and processes is None and process_id is None:
+        return timeouts if detect_cluster else None
+    if coordinator is None or processes is None or process_id is None or detect_cluster:
         raise UserError("give either --detect-cluster, or all of --coordinator, --processes and --process-id.")
-    host, _, port = flags.coordinator.rpartition(":")
-    if not host or not port.isdigit():
-        raise UserError(f"--coordinator {flags.coordinator}: write it as HOST:PORT.")
-    if not 0 <= flags.process_id < flags.processes:
-        raise UserError(f"--process-id {flags.process_id}: with --processes {flags.processes}, it must be below that.")
-    return {
-        "coordinator_address": flags.coordinator,
-        "num_processes": flags.processes,
-        "process_id": flags.process_id,
+    host, _, port = coordinator.rpartition(":")
+    if not (host and port.isdecimal() and 0 < int(port) < 2**16):
+        raise UserError(f"--coordinator {coordinator}: write it as HOST:PORT.")
+    if not 0 <= process_id < processes:
+        raise UserError(f"--process-id {process_id}: it counts from 0, and must be below --processes {processes}.")
+    return timeouts | {
+        "coordinator_address": coordinator,
+        "num_processes": processes,
+        "process_id": process_id,
         # Detection asks cloud metadata servers, and JAX would run it even with the three above.
         "cluster_detection_method": "deactivate",
         # By default JAX listens on every interface, which a job on one machine has no need of.
-        "coordinator_bind_address": flags.coordinator if host in ("127.0.0.1", "localhost", "[::1]") else None,
+        "coordinator_bind_address": coordinator if host in ("127.0.0.1", "localhost", "[::1]") else None,
     }

@@ -8,6 +8,7 @@ from eninst_jax.cli.process import printable, say
 from eninst_jax.data.output_folder import check_file, writing
 from eninst_jax.data.reading import read_dataset
 from eninst_jax.evaluating import evaluate
+from eninst_jax.parallel import is_leader
 from eninst_jax.weights.store import load
 
 
@@ -18,6 +19,8 @@ def run(model_path: str, data: str, images: str | None, json_path: Path | None, 
     for note in dataset.notes:
         say(note)
     scores = evaluate(load(model_path), dataset, gtoe=gtoe, refine=refine)
+    if not is_leader():
+        return
     print(_table(_instance_rows(scores) if "segm" in scores else _semantic_rows(scores)))
     if unmasked := scores["counts"].get("objects_without_masks"):
         say(f"{unmasked} of {scores['counts']['objects']} objects have no mask, and count in box AP alone.")

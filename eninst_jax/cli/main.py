@@ -4,6 +4,7 @@ import pkgutil
 import sys
 
 from eninst_jax.cli.arguments import parser
+from eninst_jax.cli.cluster import joined
 from eninst_jax.cli.process import prepare_process, reporting
 
 
@@ -12,6 +13,7 @@ def main(argv: list[str] | None = None) -> None:
     if argv[:1] == ["train"]:
         return pkgutil.resolve_name("eninst_jax.cli.train:run")(argv[1:])
     with reporting():
-        flags = vars(parser().parse_args(argv or ["--help"]))
+        flags = parser().parse_args(argv or ["--help"])
         prepare_process()
-        pkgutil.resolve_name(f"eninst_jax.cli.{flags.pop('module')}:run")(**flags)
+        with joined(flags):
+            pkgutil.resolve_name(f"eninst_jax.cli.{vars(flags).pop('module')}:run")(**vars(flags))

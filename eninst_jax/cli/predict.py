@@ -15,6 +15,7 @@ from eninst_jax.data.results import Instances, LabelMap
 from eninst_jax.data.writing import INSTANCE_WRITERS, label_map_writer
 from eninst_jax.errors import UserError
 from eninst_jax.model import DetectOptions, Model
+from eninst_jax.parallel import from_every_host, host_share, is_leader, stream_shares
 from eninst_jax.predicting import Predictor
 from eninst_jax.viz.overlays import save_overlay
 from eninst_jax.weights.store import load
@@ -39,10 +40,13 @@ def run(
         raise UserError(f"{out}: the results would replace the photos in this folder. Choose another --out.")
     photos, model = find_photos(paths), load(model_path)
     predictor = Predictor(model, DetectOptions(max_detections=max_detections, refine=refine), min_score)
-    failures = 0
+    openers, failures, leading = _writers(model, formats), 0, is_leader()
     with contextlib.ExitStack() as stack:
-        folder = stack.enter_context(replacing_folder(out, kind=_KIND))
-        writers = [stack.enter_context(writer(folder, model.classes)) for writer in _writers(model, formats)]
+        # Every host draws its own photos' overlays in this folder. The leader writes everything else.
+        folder = from_every_host(stack.enter_context(replacing_folder(out, kind=_KIND)) if leading else out)[0]
+        if overlays and not all(from_every_host(folder.is_dir())):
+            raise UserError(f"{out}: the hosts don't share this folder. Give one on a shared disk, or --no-overlays.")
+        writers = [stack.enter_context(opener(folder, model.classes)) for opener in openers if leading]
 
         def segment(photo: PhotoFile) -> Instances | LabelMap | UserError:
             try:
@@ -54,19 +58,22 @@ def run(
                 save_overlay(folder, photo, image, found)
             return found
 
-        results = stack.enter_context(contextlib.closing(predictor.map(segment, photos)))
-        progress = tqdm(results, desc="Predicting", total=len(photos), unit="image", leave=False, delay=10)
+        own = stack.enter_context(contextlib.closing(predictor.map(segment, host_share(photos))))
+        results = stream_shares(own, len(photos))
+        progress = tqdm(results, "Predicting", len(photos), unit="image", leave=False, delay=10, disable=not leading)
         for photo, found in zip(photos, progress, strict=True):
             if isinstance(found, UserError):
                 failures += 1
                 if failures == len(photos):
                     raise found  # With nothing to put in their place, earlier results stay.
-                progress.clear()
-                say(found)
+                if leading:
+                    progress.clear()
+                    say(found)
             else:
                 for write in writers:
                     write(photo, found)
-    print(f"Segmented {len(photos) - failures} of {len(photos)} images. The results are in {out}")
+    if leading:
+        print(f"Segmented {len(photos) - failures} of {len(photos)} images. The results are in {out}")
     if failures:
         sys.exit(2)
 

@@ -2,31 +2,21 @@
 
 import argparse
 import logging
-import sys
-from typing import NoReturn
 
 from eninst_jax.cli.cluster import add_cluster_flags, joined
+from eninst_jax.cli.process import Parser, prepare_process, reporting
 from eninst_jax.errors import UserError
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise UserError(f"{message}. See `{self.prog} --help`.")
-
-
 def run(argv: list[str]) -> None:
-    try:
-        _train(*_parser().parse_known_args(argv))
-    except UserError as error:
-        print(f"eninst: {error}", file=sys.stderr)
-        sys.exit(2)
-    except KeyboardInterrupt:
-        print("eninst: interrupted. The same command goes on from the last checkpoint.", file=sys.stderr)
-        sys.exit(130)
+    with reporting("interrupted. The same command goes on from the last checkpoint."):
+        flags, overrides = _parser().parse_known_args(argv)
+        prepare_process()
+        _train(flags, overrides)
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = _Parser(
+    parser = Parser(
         prog="eninst train",
         description="Trains a config. Run the same command again to resume.",
         epilog="Change any setting with --config.KEY=VALUE, as in --config.training.steps=100.",

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import gc
 import itertools
 import multiprocessing
 import os
@@ -68,6 +69,7 @@ def read_batches(plan: Plan, training: Training, mesh: Mesh, steps: range) -> It
     share = _Share(plan, steps, slots)
     with contextlib.ExitStack() as stack:
         if training.workers:
+            stack.callback(gc.collect)  # Grain leaves each worker's last batch in a cycle, holding shared memory.
             batches = _in_workers(stack.enter_context(contextlib.closing(PackedSource(share))), training.workers)
         else:
             batches = _in_threads(share, training.threads)
@@ -83,7 +85,9 @@ def _in_threads(source: _Share | PackedSource, threads: int) -> grain.IterDatase
 
 
 def _in_workers(source: PackedSource, workers: int) -> grain.IterDataset:
-    return _in_threads(source, 0).mp_prefetch(grain.MultiprocessingOptions(num_workers=workers), _start_worker)
+    batches = _in_threads(source, 0).mp_prefetch(grain.MultiprocessingOptions(num_workers=workers), _start_worker)
+    # JAX may hold on to what it is given, which would keep Grain's shared memory from being freed.
+    return batches.map(lambda batch: jax.tree.map(np.array, batch))
 
 
 def _start_worker(index: int, count: int) -> None:

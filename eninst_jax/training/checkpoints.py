@@ -1,5 +1,8 @@
 """Orbax checkpoints: written in the background, made visible by one rename, and readable on any mesh."""
 
+import contextlib
+from collections.abc import Iterator
+
 import jax
 import orbax.checkpoint as ocp
 from etils import epath
@@ -7,7 +10,7 @@ from etils import epath
 from eninst_jax.errors import UserError
 from eninst_jax.records import Tree
 from eninst_jax.training.step import State
-from eninst_jax.training.workdir import first_line, writing
+from eninst_jax.training.workdir import cannot_write, first_line
 
 
 class Checkpoints:
@@ -29,7 +32,7 @@ class Checkpoints:
 
     def save(self, step: int, state: State, frozen: Tree) -> None:
         """Returns once the arrays are copied. A failure to write them is raised by the next `save` or `wait`."""
-        with writing(self.folder, Exception):
+        with self._writing():
             self.manager.save(step, args=ocp.args.StandardSave(_by_name(state, frozen)), force=True)
 
     def restore(self, step: int, state: State, frozen: Tree) -> tuple[State, Tree]:
@@ -45,12 +48,21 @@ class Checkpoints:
         return jax.tree.structure((state, frozen)).unflatten(restored[name] for name in named)
 
     def wait(self) -> None:
-        with writing(self.folder, Exception):
+        with self._writing():
             self.manager.wait_until_finished()
 
     def close(self) -> None:
-        with writing(self.folder, Exception):
+        with self._writing():
             self.manager.close()
+
+    @contextlib.contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except jax.errors.JaxRuntimeError:
+            raise  # Another host failed, not the disk.
+        except Exception as error:  # TensorStore reports a full disk as a ValueError, which Orbax may wrap.
+            raise cannot_write(self.folder, error) from error
 
 
 def _by_name(state: State, frozen: Tree) -> dict[str, jax.Array]:

@@ -11,6 +11,7 @@ from tqdm import tqdm
 
 from eninst_jax.errors import UserError
 from eninst_jax.model import Model
+from eninst_jax.parallel import is_leader
 from eninst_jax.training import sharding
 from eninst_jax.training.batches import Plan, read_batches
 from eninst_jax.training.job import Job, Recipe, Training
@@ -41,7 +42,7 @@ def train(
         if run:
             state, frozen = run.restore(state, frozen)
         train_step = make_step(job.loss, settings, mesh)
-        progress = stack.enter_context(_progress_bar(steps, hidden=run is not None and jax.process_index() > 0))
+        progress = stack.enter_context(_progress_bar(steps, hidden=run is not None and not is_leader()))
         for step in steps:
             asked = time.perf_counter()
             batch = next(batches)

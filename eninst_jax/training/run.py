@@ -18,7 +18,7 @@ from tqdm import tqdm
 
 from eninst_jax.errors import UserError
 from eninst_jax.model import Model
-from eninst_jax.parallel import from_every_host
+from eninst_jax.parallel import from_every_host, is_leader
 from eninst_jax.records import Tree
 from eninst_jax.training import workdir
 from eninst_jax.training.checkpoints import Checkpoints
@@ -65,7 +65,7 @@ class Run:
 
     def finish(self, model: Model) -> None:
         self.checkpoints.wait()
-        if jax.process_index() > 0:
+        if not is_leader():
             return
         with workdir.writing(self.folder):
             if workdir.is_remote(self.folder):
@@ -86,7 +86,7 @@ class Run:
 
 @contextlib.contextmanager
 def open_run(path: str | os.PathLike, training: Training, settings: object) -> Iterator[Run]:
-    folder, leading = workdir.resolve(path), jax.process_index() == 0
+    folder, leading = workdir.resolve(path), is_leader()
     workdir.check(folder, settings)
     # This also keeps process 0 from writing until every host has looked.
     if len(set(from_every_host(msgspec.json.encode(settings)))) > 1:
@@ -111,5 +111,5 @@ def open_run(path: str | os.PathLike, training: Training, settings: object) -> I
 
 
 def _say(message: str) -> None:
-    if jax.process_index() == 0:
+    if is_leader():
         tqdm.write(message, file=sys.stderr)

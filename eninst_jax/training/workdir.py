@@ -85,15 +85,18 @@ def is_claimed(folder: epath.Path) -> bool:
 
 
 @contextlib.contextmanager
-def writing(path: epath.Path, failure: type[Exception] = OSError) -> Iterator[None]:
-    """Turns a failure to write under `path` into one line."""
+def writing(path: epath.Path) -> Iterator[None]:
     try:
         yield
-    except failure as error:
-        raise UserError(
-            f"{path}: cannot write here ({first_line(error)}). Finished checkpoints are intact: "
-            "free some space or fix the folder, then run the same command."
-        ) from error
+    except OSError as error:
+        raise cannot_write(path, error) from error
+
+
+def cannot_write(path: epath.Path, error: Exception) -> UserError:
+    return UserError(
+        f"{path}: cannot write here ({first_line(error)}). Finished checkpoints are intact: "
+        "free some space or fix the folder, then run the same command."
+    )
 
 
 def first_line(error: Exception) -> str:

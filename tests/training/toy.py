@@ -3,7 +3,7 @@ batch statistics, a normaliser that depends on the data, random mixing across th
 
 import dataclasses
 import functools
-import time
+import os
 from pathlib import Path
 from typing import ClassVar
 
@@ -14,9 +14,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from eninst_jax.backbones.layers import BatchNorm, conv
+from eninst_jax.errors import UserError
 from eninst_jax.model import Model
 from eninst_jax.recipes.registry import RECIPES
-from eninst_jax.records import Category
+from eninst_jax.records import Category, Placement
 from eninst_jax.training.config import as_config
 from eninst_jax.training.job import Job, Optimizer, Training
 from eninst_jax.weights.architectures import ARCHITECTURES
@@ -30,11 +31,19 @@ class ToyArchitecture:
     name: ClassVar[str] = "toy"
     task: ClassVar[str] = "semantic"
 
+    def place(self, size):
+        return Placement((16, 16), (16, 16))
+
+    def segment(self, variables, images, contents):
+        """A disc is where red outweighs green."""
+        redness = images[..., 0].astype(jnp.float32) - images[..., 1] - 40
+        return jnp.stack([-redness, redness], -1) * variables["frozen"]["gain"][0]
+
 
 class Network(nn.Module):
     @nn.compact
     def __call__(self, x):
-        x = nn.relu(BatchNorm(name="norm")(conv(48, 3, use_bias=False, name="conv")(x), train=True))
+        x = nn.tanh(BatchNorm(name="norm")(conv(48, 3, use_bias=False, name="conv")(x), train=True))
         return nn.Dense(1, name="out")(x.mean((1, 2)))[:, 0]
 
 
@@ -45,9 +54,8 @@ class Toy:
     )
     # The name of an example whose target is NaN.
     poisoned: str = ""
-    # A folder in which reading an example leaves a file named after it.
-    trace: str | None = None
-    seconds_an_example: float = 0.0
+    # The name of an example whose file is missing.
+    missing: str | None = None
 
     def job(self):
         streams = [grain.MapDataset.range(10**6).map(functools.partial(self.example, size)) for size in (4, 6)]
@@ -55,12 +63,17 @@ class Toy:
 
     def example(self, size, index):
         name = f"{size}-{index}"
-        time.sleep(self.seconds_an_example)
-        if self.trace:
-            (Path(self.trace) / name).touch()
+        if name == self.missing:
+            raise UserError(f"{name}: no such file.")
+        if trace := os.environ.get("TOY_TRACE"):
+            (Path(trace) / name).touch()
         image = np.random.default_rng([size, index]).normal(size=(size, size, 3)).astype(np.float32)
         target = np.float32("nan") if name == self.poisoned else 4 * image[..., 0].mean()
         return {"name": name, "image": image, "target": target, "valid": np.bool_(index % 3 > 0)}
+
+
+def with_training(**settings):
+    return Toy(training=dataclasses.replace(Toy().training, **settings))
 
 
 @jax.jit
@@ -78,7 +91,7 @@ def loss(params, stats, frozen, batch, key, step):
 
 def finish(params, stats, frozen):
     variables = {"params": params, "batch_stats": stats, "frozen": frozen}
-    return Model(variables, ToyArchitecture(), (Category(1, "thing"),))
+    return Model(variables, ToyArchitecture(), (Category(1, "disc"),))
 
 
 def get_config(steps="12"):
