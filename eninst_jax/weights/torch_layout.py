@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from flax import traverse_util
 
+from eninst_jax.data.files import some
 from eninst_jax.errors import UserError
 from eninst_jax.records import Tree
 
@@ -46,6 +47,6 @@ def from_torch(
         filled[path] = np.ascontiguousarray(tensor).reshape(leaf.shape)
     problems = {"missing": missing, "wrong shape": misshapen, "not placed": sorted(unused)}
     if any(problems.values()):
-        found = "; ".join(f"{kind}: {', '.join(keys)}" for kind, keys in problems.items() if keys)
-        raise UserError(f"{source}: these weights are for another network; {found}")
+        found = "; ".join(f"{kind}: {some(keys, 4)}" for kind, keys in problems.items() if keys)
+        raise UserError(f"{source}: these weights are for another network ({found}). Name ones that match.")
     return traverse_util.unflatten_dict(filled)
