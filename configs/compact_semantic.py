@@ -20,7 +20,7 @@ def get_config(root: str = "../shared/data/coco-mini") -> ConfigDict:
     sources = tuple(f"{root}/annotations/instances_{split}2017.json" for split in ("train", "val"))
     optimizer = Optimizer(
         kind="adamw",
-        learning_rate=4e-3,
+        learning_rate=3e-3,
         weight_decay=0.05,
         decayed="kernels",
         schedule="cosine",
@@ -32,8 +32,8 @@ def get_config(root: str = "../shared/data/coco-mini") -> ConfigDict:
             objectness_model="runs/compact-objectness/model",
             # This head sees no class, so it cannot learn to suppress one, and a person is truly not their umbrella.
             data=BaseSplit(sources=sources, novel=VOC_CLASSES, novel_pixels="background"),
-            sampling=Sampling(by="class", absent_share=0.2),
-            shots=((1, 0.7), (4, 0.3)),
-            training=Training(steps=1500, batch_size=8, optimizer=optimizer, log_every=100, checkpoint_every=500),
+            sampling=Sampling(by="class", absent_share=0.15),
+            shots=((1, 0.75), (4, 0.25)),
+            training=Training(steps=2400, batch_size=4, optimizer=optimizer, log_every=100, checkpoint_every=800),
         )
     )

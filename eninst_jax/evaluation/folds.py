@@ -10,7 +10,7 @@ from eninst_jax.data.splits import class_key
 from eninst_jax.errors import UserError
 from eninst_jax.evaluation.episode_scores import draw_episodes, score_episodes
 from eninst_jax.evaluation.iou import mean
-from eninst_jax.evaluation.objectness_scores import score_objectness
+from eninst_jax.evaluation.objectness_scores import object_pixels, objectness_scores
 from eninst_jax.model import Model
 from eninst_jax.semantic.episodic import Episodic
 from eninst_jax.weights import store
@@ -40,8 +40,8 @@ def score_folds(
     areas, scores = class_areas(dataset), dict[str, dict[str, Any]]()
     for path, own in by_path.items():
         if getattr(models[path].architecture, "comparison", None) is None:
-            for fold in own:
-                scores.setdefault("objectness", {})[fold] = score_objectness(models[path], dataset, novel[fold])
+            pixels = object_pixels(models[path], dataset)
+            scores.setdefault("objectness", {}).update({fold: objectness_scores(pixels, novel[fold]) for fold in own})
             continue
         groups = {
             (count, fold): draw_episodes(

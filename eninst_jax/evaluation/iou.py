@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from jaxtyping import Bool, Int, UInt8
+from jaxtyping import Int, UInt8
 
 from eninst_jax.data.dataset import Dataset, Example
 from eninst_jax.data.files import some
@@ -17,11 +17,15 @@ from eninst_jax.records import IGNORE_LABEL, Category
 Overlaps = Int[np.ndarray, "2 labels"]
 
 
-def overlaps(found: UInt8[np.ndarray, "h w"] | Bool[np.ndarray, "h w"], truth: np.ndarray, labels: int) -> Overlaps:
+def confusion(found: np.ndarray, truth: UInt8[np.ndarray, "h w"], labels: int) -> Int[np.ndarray, "true found"]:
     """Of two label maps with values below `labels`, where `truth` is not IGNORE_LABEL."""
     pairs = np.bincount((truth.astype(np.uint16) * labels + found).ravel(), minlength=256 * labels)
-    confusion = pairs.reshape(256, labels)[:labels]
-    return np.stack([confusion.diagonal(), confusion.sum(0) + confusion.sum(1) - confusion.diagonal()])
+    return pairs.reshape(256, labels)[:labels]
+
+
+def overlaps(found: np.ndarray, truth: UInt8[np.ndarray, "h w"], labels: int) -> Overlaps:
+    pairs = confusion(found, truth, labels)
+    return np.stack([pairs.diagonal(), pairs.sum(0) + pairs.sum(1) - pairs.diagonal()])
 
 
 def percent(intersection: int, union: int) -> float | None:
@@ -64,25 +68,21 @@ class IoU:
         for value, label in enumerate(matches[: IGNORE_LABEL - 1], 1):
             self._truth_as[value] = 0 if label is None else self._found_as[label + 1]
         self._truth_as[IGNORE_LABEL] = IGNORE_LABEL
-        self._totals, self._images = np.zeros((2, len(shared) + 2), np.int64), 0
+        self._totals, self._known, self._images = np.zeros((2, len(shared) + 1), np.int64), 0, 0
 
-    def count(self, example: Example, found: LabelMap) -> Overlaps:
-        """One image's part of the totals, small enough to pass between hosts. The last column is the foreground's."""
+    def add(self, example: Example, found: LabelMap) -> None:
         if found.size != example.size:
             raise ValueError(f"{example.name}: predictions at {found.size} for an image of {example.size}")
         truth = self._truth_as[example.read_label_map()]
         counts = overlaps(self._found_as[found.labels], truth, len(self._names) + 1)
-        # What is outside the background's union is inside the foreground's intersection, and the other way round.
-        return np.column_stack([counts, np.count_nonzero(truth != IGNORE_LABEL) - counts[::-1, 0]])
-
-    def add_counts(self, counts: Overlaps) -> None:
         self._totals += counts
+        self._known += np.count_nonzero(truth != IGNORE_LABEL)
         self._images += 1
-
-    def add(self, example: Example, found: LabelMap) -> None:
-        self.add_counts(self.count(example, found))
 
     def result(self) -> dict[str, Any]:
         """Percentages under "mIoU", "FB-IoU" and "per_class", and what was scored."""
-        classes = dict(zip(self._names, self._totals.T[1:-1], strict=True))
-        return iou_scores(classes, self._totals[:, [0, -1]]) | {"counts": {"images": self._images}}
+        classes = dict(zip(self._names, self._totals.T[1:], strict=True))
+        # What is outside the background's union is inside the foreground's intersection, and the other way round.
+        background = self._totals[:, 0]
+        binary = np.column_stack([background, self._known - background[::-1]])
+        return iou_scores(classes, binary) | {"counts": {"images": self._images}}

@@ -13,13 +13,15 @@ from jaxtyping import PRNGKeyArray
 from eninst_jax.backbones.dinov2 import PATCH
 from eninst_jax.data.base_split import Base
 from eninst_jax.data.episodes import Sampling, pool_members
-from eninst_jax.data.label_maps import Augmentation
+from eninst_jax.data.images import resize_image
+from eninst_jax.data.label_maps import Augmentation, resize_labels
 from eninst_jax.errors import UserError
 from eninst_jax.recipes.semantic_base import SemanticBase, Viewer
 from eninst_jax.recipes.token_cache import cached_tokens, disk_array
 from eninst_jax.records import Tree
 from eninst_jax.semantic.compact import CompactSemantic
 from eninst_jax.semantic.episodic import Episodic
+from eninst_jax.semantic.upsampling import FACTOR
 from eninst_jax.weights.pretrained import dinov2_variables
 
 
@@ -45,12 +47,15 @@ class CompactSemanticBase(SemanticBase):
     def viewer(self, base: Base, augmentation: Augmentation) -> Viewer:
         shown = np.argwhere(pool_members(base.dataset, base.areas, base.labels, self.sampling)).repeat(self.views, 0)
         images = disk_array((len(shown), augmentation.size, augmentation.size, 3), np.uint8)
-        labels = disk_array(images.shape[:3], np.uint8)
+        # The heads read pixels and give logits only at this size, so training needs no finer pictures.
+        small = (side := FACTOR * augmentation.size // PATCH, side)
+        pixels, labels = disk_array((len(shown), *small, 3), np.uint8), disk_array((len(shown), *small), np.uint8)
         for index, (image, label) in enumerate(shown):
             # The training seed plays no part, so that runs share their tokens.
             rng = np.random.default_rng(index)
-            images[index], labels[index] = augmentation.view(base.dataset.examples[image], label, rng)
-        arrays = {"image": images, "labels": labels, "features": self._tokens(images)}
+            images[index], whole = augmentation.view(base.dataset.examples[image], label, rng)
+            pixels[index], labels[index] = resize_image(images[index], small), resize_labels(whole, small)
+        arrays = {"image": pixels, "labels": labels, "features": self._tokens(images)}
         return functools.partial(_cached_view, shown, arrays)
 
     def initial_variables(self, architecture: Episodic, key: PRNGKeyArray) -> Tree:

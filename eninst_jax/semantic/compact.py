@@ -26,10 +26,10 @@ class CompactComparison:
     width: int = 32
     # One round of mixing for each, with a convolution of this dilation.
     dilations: tuple[int, ...] = (1, 2, 1)
-    # One ridge regression for each. A penalty of 1 is the mean variance of a channel.
-    penalties: tuple[float, ...] = (2.0, 8.0)
-    # The inverse temperature of the softmax over cosines, by which a query's alike tokens share their state.
-    sharpness: float = 10.0
+    # Of the ridge regression. 1 is the mean variance of a channel.
+    penalty: float = 2.5
+    # The inverse temperature of the softmax over cosines by which alike tokens share their state.
+    sharpness: float = 8.0
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -37,7 +37,7 @@ class CompactSemantic(Episodic):
     name: ClassVar[str] = "compact-semantic"
 
     size: int = 448
-    # Supports are compared by the last tap. All taps feed objectness and the query's likeness to itself.
+    # Supports are compared by the last tap. The first gives the query's likeness to itself, and all feed objectness.
     backbone: Dinov2 = Dinov2(taps=(9, 12))
     objectness: CompactObjectness | None = CompactObjectness()
     comparison: CompactComparison | None = CompactComparison()

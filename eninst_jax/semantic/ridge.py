@@ -8,6 +8,7 @@ from typing import ClassVar
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from jax.scipy.linalg import cho_factor, cho_solve
 from jaxtyping import Array, Float, Int, UInt8
 
 from eninst_jax.backbones.layers import conv
@@ -43,8 +44,7 @@ class Round(nn.Module):
         belief = nn.Dense(1, name="belief")(y)
         pools = jnp.concatenate([nn.softmax(belief, 1), nn.softmax(nn.log_sigmoid(-belief), 1)], -1)
         likeness = 4 * tokens @ _unit(pools.mT @ tokens).mT
-        alike = [affinity @ y for affinity in queries["affinities"]]
-        mixed = nn.Dense(width, name="mix")(jnp.concatenate([y, *alike, likeness], -1))
+        mixed = nn.Dense(width, name="mix")(jnp.concatenate([y, queries["affinity"] @ y, likeness], -1))
         overall = nn.Dense(width, name="overall")(jax.lax.collapse(pools.mT @ y, 1))
         x += nn.Dense(width, name="out")(nn.gelu(mixed + overall[:, None]))
         y = nn.gelu(nn.LayerNorm(name="norm2")(x)).reshape(-1, *grid, width)
@@ -58,7 +58,7 @@ class Head(nn.Module):
     @nn.compact
     def __call__(self, queries: Tree, supports: Tree, grid: Size) -> Float[Array, "b y x"]:
         scores = queries["tokens"] @ supports["filters"].mT
-        scores = jnp.concatenate([scores, queries["affinities"][-1] @ scores], -1)
+        scores = jnp.concatenate([scores, queries["affinity"] @ scores], -1)
         # How high a class scores varies from query to query far more than where it scores highest.
         relative = scores / jnp.maximum(scores.max(1, keepdims=True), 0.05)
         x = nn.Dense(self.width, name="maps")(jnp.concatenate([4 * scores, 2 * relative, *queries["guides"]], -1))
@@ -76,7 +76,7 @@ class RidgeComparison(Comparison):
     token_shape: tuple[int, int]
     width: int
     dilations: tuple[int, ...]
-    penalties: tuple[float, ...]
+    penalty: float
     sharpness: float
 
     def setup(self) -> None:
@@ -108,26 +108,22 @@ class RidgeComparison(Comparison):
         sums = jax.tree.map(lambda terms: terms.sum(1), summaries)
         target = sums["target"] / jnp.maximum(sums["trust"], 1e-6)
         background, moments = sums["background"] / sums["images"], sums["moments"] / sums["images"][..., None]
-        channels = target.shape[-1]
-
-        def regress(penalty: float) -> Float[Array, "b c"]:
-            factor = jax.scipy.linalg.cho_factor(moments + penalty / channels * jnp.eye(channels), lower=True)
-            return jax.scipy.linalg.cho_solve(factor, target[..., None])[..., 0]
-
-        filters = _unit(jnp.stack([*map(regress, self.penalties), target, background], 1))
-        own_scores = jnp.einsum("bfc,bc->bf", filters, target)
-        return {"filters": filters, "traits": jnp.concatenate([2 * own_scores, 2 / (1 + sums["trust"])], -1)}
+        ridge = self.penalty / target.shape[-1] * jnp.eye(target.shape[-1])
+        regression = cho_solve(cho_factor(moments + ridge, lower=True), target[..., None])[..., 0]
+        filters = _unit(jnp.stack([regression, target, background], 1))
+        own_scores = [2 * jnp.einsum("bfc,bc->bf", filters, mean) for mean in (target, background)]
+        return {"filters": filters, "traits": jnp.concatenate([*own_scores, 2 / (1 + sums["trust"])], -1)}
 
     def prepare(self, images: Array, features: Array, objectness: Array | None, *, train: bool = False) -> Tree:
-        taps, grid = [self._directions(features, tap) for tap in range(features.shape[-2])], features.shape[1:3]
+        early, grid = self._directions(features, 0), (features.shape[1], features.shape[2])
         if train and not self.is_initializing():
-            self.centre.value = 0.95 * self.centre.value + 0.05 * features.mean((0, 1, 2))
-        guides = [] if objectness is None else [adaptive_average(objectness[..., None], (grid[0], grid[1]))]
+            self.centre.value = 0.99 * self.centre.value + 0.01 * features.mean((0, 1, 2))
+        guides = [] if objectness is None else [adaptive_average(objectness[..., None], grid)]
         # Cosines are at most 1, so this softmax needs no pass to find the maximum.
-        affinities = [jnp.exp(self.sharpness * (tokens @ tokens.mT - 1)) for tokens in taps]
+        affinity = jnp.exp(self.sharpness * (early @ early.mT - 1))
         return {
-            "tokens": taps[-1],
-            "affinities": [affinity / (affinity.sum(-1, keepdims=True) + 1e-12) for affinity in affinities],
+            "tokens": self._directions(features, -1),
+            "affinity": affinity / affinity.sum(-1, keepdims=True),
             "guides": [jax.lax.collapse(2 * guide - 1, 1, 3) for guide in guides],
             "neighbours": self.neighbours(images, grid),
         }
