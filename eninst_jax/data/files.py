@@ -82,7 +82,8 @@ def subfolders(folder: Path) -> list[Path]:
 
 def files_under(folder: Path, suffixes: Collection[str]) -> list[Path]:
     """Visible files at any depth, in natural order. Subfolders that a command wrote are left out."""
-    found, seen = [], set()
+    found: list[Path] = []
+    seen: set[str] = set()
     for parent, folders, names in os.walk(folder, followlinks=True):
         real = os.path.realpath(parent)
         if real in seen or (seen and OUTPUT_MARKER in names):

@@ -1,7 +1,7 @@
 """COCO's average precision and recall, for masks and for boxes."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import hotcoco
 import numpy as np
@@ -17,7 +17,14 @@ from eninst_jax.records import Category
 _Record = dict[str, Any]
 # Positions in COCO's tables: of IoU 0.50:0.05:0.95, of sizes (all, small, medium, large), of (1, 10, 100) detections.
 _ALL = slice(None)
-_PRECISIONS = {"AP": (_ALL, 0), "AP50": (0, 0), "AP75": (5, 0), "APs": (_ALL, 1), "APm": (_ALL, 2), "APl": (_ALL, 3)}
+_PRECISIONS: dict[str, tuple[int | slice, int]] = {
+    "AP": (_ALL, 0),
+    "AP50": (0, 0),
+    "AP75": (5, 0),
+    "APs": (_ALL, 1),
+    "APm": (_ALL, 2),
+    "APl": (_ALL, 3),
+}
 _RECALLS = {"AR1": (0, 0), "AR10": (0, 1), "AR100": (0, 2), "ARs": (1, 2), "ARm": (2, 2), "ARl": (3, 2)}
 
 
@@ -93,7 +100,8 @@ class AveragePrecision:
         evaluator = hotcoco.COCOeval(truth, found, kind)
         evaluator.evaluate()
         evaluator.accumulate()
-        return np.asarray(evaluator.eval["precision"]), np.asarray(evaluator.eval["recall"])
+        tables = cast(dict[str, Any], evaluator.eval)
+        return np.asarray(tables["precision"]), np.asarray(tables["recall"])
 
 
 def _box_area(box: np.ndarray) -> float:

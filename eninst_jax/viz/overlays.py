@@ -81,9 +81,9 @@ def _draw_instances(picture: Image.Image, found: Instances) -> None:
     for index in best_first:
         ink = lettering(found.classes[found.labels[index]], f" {found.scores[index]:.2f}", font_size)
         left, top, right, bottom = boxes[index]
-        corners = [
-            (x, y) for y in (top - ink.height, top, bottom, bottom - ink.height) for x in (left, right - ink.width)
-        ]
+        # A tag goes inside only a box that it would not hide.
+        inside = [top, bottom - ink.height] if bottom - top > 3 * ink.height else []
+        corners = [(x, y) for y in (top - ink.height, *inside, bottom) for x in (left, right - ink.width)]
         tags.place(ink, colors[index], corners)
 
 

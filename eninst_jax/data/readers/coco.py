@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from eninst_jax.data.dataset import Dataset
-from eninst_jax.data.files import above, on_disk, read_json, subfolders
+from eninst_jax.data.files import above, normalized, on_disk, read_json, subfolders
 from eninst_jax.data.images import check_size, image_size
 from eninst_jax.data.readers.builder import Labelled, Photo, build_dataset
 from eninst_jax.data.readers.locating import IMAGE_FOLDERS, best_folder, paths_in, with_slashes
@@ -19,6 +19,7 @@ from eninst_jax.errors import UserError
 from eninst_jax.records import Category, Size
 
 _Id = int | float | str
+_LABEL_FOLDER = re.compile(r"^(annotations?|annos?|anns?|labels?|jsons?)$", re.IGNORECASE)
 # These hold pictures of labels, under the photos' own names.
 _NOT_PHOTOS = ("overlays", "visualization", "masks", "labels")
 
@@ -171,9 +172,10 @@ def _files(path: Path, records: list[_Image], names: list[str], folder: Path | N
 def _usual_folders(path: Path) -> list[list[Path]]:
     """Beside the file; in a folder named for its split; in a folder of images; in any other folder nearby."""
     here = path.parent
-    root = above(here)
-    stores = [parent / name for parent in (here, root) for name in IMAGE_FOLDERS if (parent / name).is_dir()]
-    nearby = [folder for parent in (here, root, *stores) for folder in subfolders(parent)]
+    # Other folders' neighbours may be other data sets, with photos of the same names.
+    root = above(here) if _LABEL_FOLDER.search(normalized(here).name) else here
+    stores = [parent / name for parent in (here, above(here)) for name in IMAGE_FOLDERS if (parent / name).is_dir()]
+    nearby = [folder for parent in dict.fromkeys((here, root, *stores)) for folder in subfolders(parent)]
     nearby = [folder for folder in nearby if folder.name.lower() not in _NOT_PHOTOS]
     split = re.split(r"[_.\- ]", path.stem.lower())[-1]
     named = [folder for folder in nearby if folder.name.lower() == split]

@@ -30,7 +30,7 @@ def read_pairs(root: Path, images: Path | None, split: str) -> Dataset | None:
     masks, notes = choose_split({mask: str(mask.relative_to(root).parent) for mask in pairs}, split)
     common = os.path.commonpath([pairs[mask].absolute().parent for mask in masks])
     photos = [_photo(pairs[mask], mask, pairs[mask].absolute().relative_to(common).as_posix()) for mask in masks]
-    folders = [root, masks[0].parent, above(root)] if images else [root, masks[0].parent]
+    folders = [root / inner for inner in masks[0].relative_to(root).parents] + ([above(root)] if images else [])
     class_list = find_class_list(folders, ("classes.json", "labelmap.txt", *CLASS_LISTS))
     categories = _categories(photos, _read_names(class_list) if class_list else {})
     for photo, mask in zip(photos, masks, strict=True):

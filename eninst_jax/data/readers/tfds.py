@@ -100,6 +100,7 @@ def _open(split: _Split) -> Any:
     """The split's records, with their pictures still encoded."""
     import grain
     import tensorflow_datasets as tfds
+    from tensorflow_datasets.core import example_parser
 
     info = tfds.builder_from_directory(split.folder).info
     try:
@@ -112,17 +113,8 @@ def _open(split: _Split) -> Any:
         raise UserError(f"{split.source}: its file format can't be read. Prepare it with file_format=array_record.")
     indexed = info.file_format == tfds.core.FileFormat.ARRAY_RECORD
     records = grain.sources.ArrayRecordDataSource(files) if indexed else TfRecords(files)
-
-    def encoded(feature: Any) -> Any:
-        if isinstance(feature, tfds.features.Image):
-            return tfds.decode.SkipDecoding()
-        inner = feature.feature if isinstance(feature, tfds.features.Sequence) else feature
-        if isinstance(inner, tfds.features.FeaturesDict):
-            return {key: skip for key, value in inner.items() if (skip := encoded(value))}
-        return None
-
-    parse = functools.partial(info.features.deserialize_example_np, decoders=encoded(info.features))
-    return grain.MapDataset.source(records).map(parse)
+    parser = example_parser.ExampleParserNp(info.features.get_serialized_info())
+    return grain.MapDataset.source(records).map(parser.parse_example)
 
 
 def _photo(record: _Record, row: dict[str, Any], key: str) -> Photo:

@@ -37,7 +37,7 @@ def read_voc_annotation(path: Path) -> VocAnnotation:
         except ValueError as error:
             raise UserError(f"{path}: <{tags[-1]}> is {text(node, *tags)!r}, not a number. Correct it.") from error
 
-    objects = []
+    objects: list[Labelled] = []
     for node in root.iterfind("{*}object"):
         if not text(node, "name"):
             raise UserError(f"{path}: object {len(objects) + 1} has no <name>. Give it a class.")

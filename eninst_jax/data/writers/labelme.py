@@ -21,7 +21,7 @@ def labelme_writer(folder: Path, classes: Sequence[Category]) -> Iterator[WriteI
     (root / "labels.txt").write_text("".join(f"{name}\n" for name in names), encoding="utf-8")
 
     def write(photo: PhotoFile, found: Instances) -> None:
-        record = {
+        record: dict[str, Any] = {
             "version": "5.5.0",
             "flags": {},
             "shapes": [shape for index in range(len(found)) for shape in _shapes(found, index)],
