@@ -12,7 +12,7 @@ from jaxtyping import Bool, Int
 from eninst_jax.data.rle import Rle, rle_to_crop
 
 Polygon: TypeAlias = Int[np.ndarray, "points 2"]
-# How far an outline may stray, as a share of the mask's area over its perimeter. It keeps IoU above 0.96.
+# How far an outline may stray, as a share of the mask's area over its perimeter.
 _TOLERANCE = 0.04
 
 

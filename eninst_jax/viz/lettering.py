@@ -44,7 +44,7 @@ def _can_write(text: str, font_name: str | None) -> bool:
 @functools.lru_cache(maxsize=1024)
 def _spelling(category: Category) -> tuple[str, str | None]:
     """The name and a font for it. Where no font here has its letters: the name without accents, or else the id."""
-    name = " ".join(unicodedata.normalize("NFC", category.name).split())
+    name = " ".join(category.name.split())
     name = name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 3] + "..."
     plain = "".join(letter for letter in unicodedata.normalize("NFKD", name) if not unicodedata.combining(letter))
     choices = [(name, None), *((name, font) for font in _SYSTEM_FONTS), (plain, None)]

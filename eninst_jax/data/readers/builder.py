@@ -1,5 +1,6 @@
 """Turns what a reader parsed into a `Dataset`, with the checks that every format shares."""
 
+import unicodedata
 from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
 
@@ -44,6 +45,7 @@ def build_dataset(
     """Categories of one name become one class, under the first id that is in use."""
     if not photos:
         raise UserError(f"{source}: it lists no images. Check the export.")
+    categories = {key: _tidied(category) for key, category in categories.items()}
     used = {labelled.key for photo in photos for labelled in photo.objects}
     classes = {category.name: category for category in categories.values()}
     classes |= {category.name: category for key, category in reversed(list(categories.items())) if key in used}
@@ -53,6 +55,12 @@ def build_dataset(
     if empty := sum(len(photo.objects) for photo in photos) - sum(len(example.labels) for example in examples):
         notes = [*notes, f"left out objects that cover no part of their image: {empty}"]
     return Dataset(source=str(source), classes=tuple(classes.values()), examples=examples, notes=tuple(notes))
+
+
+def _tidied(category: Category) -> Category:
+    """Names that look the same are the same, and fit on one line."""
+    name = " ".join(unicodedata.normalize("NFC", category.name).split())
+    return Category(category.id, name or f"class_{category.id}")
 
 
 def categories_by_name(photos: Sequence[Photo], listed: Sequence[str] = ()) -> dict[Hashable, Category]:

@@ -45,7 +45,7 @@ class _Annotation(msgspec.Struct, gc=False):
     category_id: _Id
     bbox: tuple[float, ...] | None = None
     segmentation: msgspec.Raw = msgspec.Raw(b"null")
-    iscrowd: bool | None = None
+    iscrowd: bool | float | None = None
 
 
 class _File(msgspec.Struct):

@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from eninst_jax.data.dataset import Dataset
-from eninst_jax.data.files import files_under, read_json, some
+from eninst_jax.data.files import files_under, read_bytes, read_json, some
 from eninst_jax.data.readers.choosing import choose_split
 from eninst_jax.data.readers.coco import read_coco
 from eninst_jax.data.readers.labelme import read_labelme
@@ -52,6 +52,9 @@ def read_folder(root: Path, images: Path | None, split: str) -> Dataset:
     for path in files_under(root, (".json", ".xml", ".txt", *YAML_SUFFIXES)):
         if kind := _format_of(path):
             found.setdefault(kind, []).append(path)
+    # Other programs leave XML beside photos. Among real VOC files, though, a broken one must be reported.
+    if not any(b"annotation" in read_bytes(path) for path in found.get("VOC XML", ())):
+        found.pop("VOC XML", None)
     if not found:
         layout = layout_of_folder(root, images, split)
         if dataset := read_yolo(layout) if layout else read_pairs(root, images, split):

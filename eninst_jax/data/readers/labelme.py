@@ -19,8 +19,13 @@ from eninst_jax.data.sources import EncodedMask, ImageFile, ImageSource
 from eninst_jax.errors import UserError
 from eninst_jax.records import Size
 
-_POLYGONS = ("polygon", "oriented_rectangle", "rotation")
-_FEWEST_POINTS = {"rectangle": 2, "circle": 2, "mask": 2} | dict.fromkeys(_POLYGONS, 3)
+_POLYGONS = ("polygon", "oriented_rectangle", "rotation", "quadrilateral")
+# How many points give a shape an area.
+_FEWEST_POINTS: dict[str, float] = {
+    **dict.fromkeys(("rectangle", "circle", "mask"), 2),
+    **dict.fromkeys(_POLYGONS, 3),
+    **dict.fromkeys(("point", "points", "line", "linestrip"), np.inf),
+}
 _UNIT_CIRCLE = np.exp(np.linspace(0, 2j * np.pi, 64, endpoint=False)).view(float).reshape(-1, 2)
 
 
@@ -34,7 +39,7 @@ class _Shape(msgspec.Struct):
 
     @property
     def kind(self) -> str:
-        return self.shape_type or "polygon"
+        return (self.shape_type or "polygon").strip().lower()
 
 
 class _File(msgspec.Struct, rename="camel"):
@@ -66,7 +71,9 @@ def read_labelme(root: Path, files: Sequence[Path], images: Path | None = None) 
     photos, skipped = [], 0
     for path in files:
         file = read_json(path, _File, "a labelme file")
-        shapes = [shape for shape in file.shapes if len(shape.points) >= _FEWEST_POINTS.get(shape.kind, np.inf)]
+        if unknown := {shape.kind for shape in file.shapes} - set(_FEWEST_POINTS):
+            raise UserError(f"{path}: a shape of the unknown type {min(unknown)!r}. Draw it as a polygon or rectangle.")
+        shapes = [shape for shape in file.shapes if len(shape.points) >= _FEWEST_POINTS[shape.kind]]
         skipped += len(file.shapes) - len(shapes)
         photo = _photo(path, file, finder)
         _add_objects(photo, shapes, path)

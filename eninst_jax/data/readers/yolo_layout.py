@@ -107,7 +107,7 @@ def _names(description: dict[str, Any], path: Path) -> dict[int, str]:
         names = {str(number): name for number, name in enumerate(names)}
     if not (isinstance(names, dict) and names and all(k.isdecimal() and isinstance(v, str) for k, v in names.items())):
         raise UserError(f"{path}: no list of YOLO class names. Add one, such as `names: [cat, dog]`.")
-    return {int(number): name.strip() or f"class_{number}" for number, name in names.items()}
+    return {int(number): name for number, name in names.items()}
 
 
 def _twin(path: Path, old: str, new: str) -> Path:

@@ -50,6 +50,14 @@ def test_fields_that_may_be_missing(record, read, key):
     assert_scene(read())
 
 
+@pytest.mark.parametrize("number", [float, str])
+def test_whole_numbers_as_spreadsheets_write_them(record, read, number):
+    for part in (*record["images"], *record["annotations"]):
+        part.update({key: number(value) for key, value in part.items() if isinstance(value, int)})
+    assert_scene(dataset := read())
+    assert not dataset.examples[0].crowd.any()
+
+
 def compressed(pixels):
     return {"size": list(SIZE), "counts": coco_mask.encode(np.asfortranarray(pixels, np.uint8))["counts"].decode()}
 

@@ -102,6 +102,17 @@ def test_ids_follow_the_list_and_unlabelled_photos_are_left_out(tmp_path, read):
     assert dataset.notes == ("left out images without a label file: 1",)
 
 
+def test_shape_types_are_read_in_any_case_or_refused(read):
+    assert_scene(read([{**shape, "shape_type": "Polygon "} for shape in labelme_record()["shapes"]]))
+    assert_refused(lambda: read([{"label": "kiwi", "points": [], "shape_type": "cuboid"}]), "a.json", "'cuboid'")
+
+
+def test_names_that_look_the_same_are_one_class(read):
+    shape = labelme_record()["shapes"][0]
+    dataset = read([{**shape, "label": name} for name in ("p\u00eache plate", " pe\u0302che\tplate")])
+    assert [category.name for category in dataset.classes] == ["pêche plate"]
+
+
 def test_one_broken_file_is_named(tmp_path):
     save(tmp_path / "a.json", labelme_record())
     save(tmp_path / "b.json", '{"shapes": [')

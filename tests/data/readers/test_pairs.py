@@ -113,6 +113,7 @@ def test_colours(tmp_path, read):
 def test_layouts(tmp_path, image, mask):
     save(tmp_path / image, photo())
     save(tmp_path / mask, WHITE)
+    save(tmp_path / f"{image}.aux.xml", "<PAMDataset/>")
     (example,) = read_dataset(tmp_path).examples
     assert example.image.path == tmp_path / image
     np.testing.assert_array_equal(example.read_label_map(), ONES)

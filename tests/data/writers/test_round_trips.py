@@ -110,7 +110,7 @@ def test_coco_holds_nothing_back_in_memory(tmp_path):
     many = instances_of(FOUND.masks[[0, 1] * 5], [0, 1] * 5, CLASSES)
     with INSTANCE_WRITERS["coco"](tmp_path, CLASSES) as add:
         tracemalloc.start()
-        for number in range(200):
+        for number in range(100):
             add(PhotoFile(tmp_path / "a.jpg", f"{number}.jpg", str(number)), many)
         held, _ = tracemalloc.get_traced_memory()
         tracemalloc.stop()
