@@ -20,12 +20,13 @@ TRAIN = ("-m", "launch.train")
 ENINST = ("-c", "import tests.training.toy; from eninst_jax.cli.main import main; main()")
 # Only so that a hang fails a test, rather than stalling the suite.
 PATIENCE = 900
+_QUICK_TO_COMPILE = {"JAX_PLATFORMS": "cpu", "XLA_FLAGS": "--xla_backend_optimization_level=0"}
 
 
 class Process(subprocess.Popen):
     def __init__(self, arguments, devices, environment):
         self.log = tempfile.TemporaryFile("a+")  # noqa: SIM115
-        environment = os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(devices)} | environment
+        environment = os.environ | _QUICK_TO_COMPILE | {"JAX_NUM_CPU_DEVICES": str(devices)} | environment
         command = [sys.executable, *map(str, arguments)]
         super().__init__(command, cwd=ROOT, env=environment, stdout=self.log, stderr=self.log, start_new_session=True)
 
@@ -90,7 +91,9 @@ def assert_same_run(actual, expected, tolerance=0.0):
     assert theirs and [row["step"] for row in ours] == [row["step"] for row in theirs]
     for name in theirs[0].keys() - {"images_per_second", "input_wait"}:
         series = ([row[name] for row in rows] for rows in (ours, theirs))
-        np.testing.assert_allclose(*series, rtol=tolerance, atol=tolerance / 100, err_msg=name)
+        # The gradient jumps where rounding tips a ReLU over, though the loss does not.
+        relative = 10 * tolerance if name == "gradient_norm" else tolerance
+        np.testing.assert_allclose(*series, rtol=relative, atol=tolerance / 100, err_msg=name)
     ours, theirs = weights(actual), weights(expected)
     assert ours.keys() == theirs.keys()
     for name in theirs:

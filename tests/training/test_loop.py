@@ -75,7 +75,7 @@ def test_tensorboard_has_the_same_scalars(unbroken):
     while records:  # Each is an 8-byte length, a 4-byte checksum, the event, and another checksum.
         length = int.from_bytes(records[:8], "little")
         event, records = Event.FromString(records[12 : 12 + length]), records[16 + length :]
-        losses |= {event.step: value.simple_value for value in event.summary.value if value.tag == "loss"}
+        losses.update((event.step, value.simple_value) for value in event.summary.value if value.tag == "loss")
     assert losses == {row["step"]: row["loss"] for row in logged(unbroken)}
 
 

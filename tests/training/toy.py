@@ -49,7 +49,7 @@ class Network(nn.Module):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Toy:
-    training: Training = Training(  # noqa: RUF009
+    training: Training = Training(
         steps=12, batch_size=8, optimizer=Optimizer(learning_rate=0.05), log_every=1, checkpoint_every=4
     )
     # The name of an example whose target is NaN.
