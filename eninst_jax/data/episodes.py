@@ -1,8 +1,8 @@
 """Few-shot episodes: one query, a few supports and the class to find. Each is a function of a seed and its number."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Literal
 
 import grain
@@ -13,6 +13,7 @@ from tqdm import tqdm
 from eninst_jax.data.dataset import Dataset, Example
 from eninst_jax.data.files import some
 from eninst_jax.data.reading import read_dataset
+from eninst_jax.data.rle import rle_area, rle_union
 from eninst_jax.data.splits import COCO_20I_FOLDS, PASCAL_5I_FOLDS, match_names
 from eninst_jax.errors import UserError
 from eninst_jax.records import IGNORE_LABEL
@@ -86,13 +87,22 @@ def labels_named(dataset: Dataset, names: Sequence[str]) -> list[int]:
 
 def class_areas(dataset: Dataset) -> Int[np.ndarray, "images classes"]:
     """The pixels of each class in each label map."""
+    areas = np.zeros((len(dataset.examples), len(dataset.classes)), np.int64)
+    for row, example in zip(areas, tqdm(dataset.examples, "Reading masks", leave=False, delay=2), strict=True):
+        if example.class_map:
+            counts = np.bincount(example.read_label_map().ravel(), minlength=256)[1:IGNORE_LABEL][: len(row)]
+            row[: len(counts)] = counts
+        else:
+            np.add.at(row, *_visible_areas(example))
+    return areas
 
-    def count(example: Example) -> Int[np.ndarray, " classes"]:
-        return np.bincount(example.read_label_map().ravel(), minlength=256)[1:IGNORE_LABEL][: len(dataset.classes)]
 
-    with ThreadPoolExecutor() as pool:
-        rows = tqdm(pool.map(count, dataset.examples), "Reading masks", len(dataset.examples), leave=False, delay=2)
-        return np.array(list(rows), np.int64).reshape(len(dataset.examples), len(dataset.classes))
+def _visible_areas(example: Example) -> tuple[Int[np.ndarray, " n"], Int[np.ndarray, " n"]]:
+    """Each masked object's label, and what later ones leave of it. Working on runs is four times as fast as drawing."""
+    known = [index for index in np.flatnonzero(~example.ignored)[::-1].tolist() if example.has_mask(index)]
+    layers = [void.rle(example.size) for void in example.voids] + [example.read_rle(index) for index in known]
+    covered = itertools.accumulate(layers, lambda above, layer: rle_union([above, layer]))
+    return example.labels[known], np.diff([0, *map(rle_area, covered)])[len(example.voids) :]
 
 
 class EpisodeSampler:

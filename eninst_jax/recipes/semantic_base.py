@@ -23,10 +23,11 @@ from eninst_jax.data.label_maps import Augmentation, target_mask, true_objectnes
 from eninst_jax.data.splits import class_key
 from eninst_jax.errors import UserError
 from eninst_jax.model import Model
-from eninst_jax.records import Category, Tree
+from eninst_jax.records import Tree
 from eninst_jax.semantic.comparison import Episodes
 from eninst_jax.semantic.episodic import Episodic
 from eninst_jax.semantic.losses import comparison_losses, objectness_loss
+from eninst_jax.semantic.standalone import OBJECT_CLASSES
 from eninst_jax.training.job import Job, Training
 from eninst_jax.weights import store
 
@@ -93,7 +94,7 @@ class SemanticBase(abc.ABC):
             return _split(self.initial_variables(architecture, key) | taken, self.trained)
 
         def finish(params: Tree, stats: Tree, frozen: Tree) -> Model:
-            classes = () if architecture.comparison else (Category(1, "object"),)
+            classes = () if architecture.comparison else OBJECT_CLASSES
             return Model(self.saved_variables(_join(params, stats, frozen)), architecture, classes)  # type: ignore[arg-type]
 
         return Job(
