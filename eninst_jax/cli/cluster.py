@@ -23,7 +23,7 @@ def add_cluster_flags(parser: argparse.ArgumentParser) -> None:
 
 
 @contextlib.contextmanager
-def joined(flags: argparse.Namespace) -> Iterator[None]:
+def joined(flags: argparse.Namespace, *, saves_on_sigterm: bool = False) -> Iterator[None]:
     """Takes any cluster flags out of `flags`, and joins the job that they describe. No device may have started."""
     given = {name: vars(flags).pop(name) for name in _FLAGS if name in flags}
     options = _options(**given) if given else None
@@ -33,6 +33,8 @@ def joined(flags: argparse.Namespace) -> Iterator[None]:
     import jax
     from jax.experimental import multihost_utils
 
+    # This service takes over SIGTERM, so a command that never asks it would not stop.
+    jax.config.update("jax_enable_preemption_service", saves_on_sigterm)
     try:
         jax.distributed.initialize(**options)
     except ValueError as error:

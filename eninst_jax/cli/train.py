@@ -42,5 +42,5 @@ def _train(flags: argparse.Namespace, overrides: list[str]) -> None:
 
     # Orbax logs a page of tracebacks for each error that it also raises.
     logging.getLogger("absl").setLevel(logging.CRITICAL)
-    with joined(flags):
+    with joined(flags, saves_on_sigterm=True):
         train_recipe(recipe, flags.workdir)
