@@ -25,6 +25,6 @@ def get_config(root: str = "../shared/data/coco-mini") -> ConfigDict:
     return as_config(
         CompactBase(
             data=tuple(f"{root}/annotations/instances_{split}2017.json" for split in ("train", "val")),
-            training=Training(steps=6000, batch_size=4, optimizer=optimizer, log_every=100, checkpoint_every=500),
+            training=Training(steps=5000, batch_size=4, optimizer=optimizer, log_every=100, checkpoint_every=500),
         )
     )

@@ -40,7 +40,8 @@ def run(
         raise UserError(f"{out}: the results would replace the photos in this folder. Choose another --out.")
     photos, model = find_photos(paths), load(model_path)
     predictor = Predictor(model, DetectOptions(max_detections=max_detections, refine=refine), min_score)
-    openers, failures, leading = _writers(model, formats), 0, is_leader()
+    openers, leading = _writers(model, formats), is_leader()
+    failures: list[UserError] = []
     with contextlib.ExitStack() as stack:
         # Every host draws its own photos' overlays in this folder. The leader writes everything else.
         folder = from_every_host(stack.enter_context(replacing_folder(out, kind=_KIND)) if leading else out)[0]
@@ -63,17 +64,17 @@ def run(
         progress = tqdm(results, "Predicting", len(photos), unit="image", leave=False, delay=10, disable=not leading)
         for photo, found in zip(photos, progress, strict=True):
             if isinstance(found, UserError):
-                failures += 1
-                if failures == len(photos):
-                    raise found  # With nothing to put in their place, earlier results stay.
-                if leading:
-                    progress.clear()
-                    say(found)
+                failures.append(found)
             else:
                 for write in writers:
                     write(photo, found)
+        if leading:
+            for failure in failures:
+                say(failure)
+        if len(failures) == len(photos):
+            sys.exit(2)  # With nothing to put in their place, earlier results stay.
     if leading:
-        print(f"Segmented {len(photos) - failures} of {len(photos)} images. The results are in {out}")
+        print(f"Segmented {len(photos) - len(failures)} of {len(photos)} images. The results are in {out}")
     if failures:
         sys.exit(2)
 

@@ -10,12 +10,12 @@ from pathlib import Path
 
 import msgspec
 
-from eninst_jax.data.files import OUTPUT_MARKER, is_hidden, read_json
+from eninst_jax.data.files import OUTPUT_MARKER, read_json
 from eninst_jax.errors import UserError
 
 _STAGING = ".eninst-partial-"
-# What Windows leaves in any folder that is looked at.
-_LITTER = ("Thumbs.db", "desktop.ini")
+# The starts of the names that are no one's work: our own, and what file managers leave in a folder they show.
+_LITTER = (OUTPUT_MARKER, ".DS_Store", "._", "Thumbs.db", "desktop.ini")
 
 
 class _Contents(msgspec.Struct):
@@ -91,8 +91,8 @@ def writing(path: Path) -> Iterator[None]:
 def _files(folder: Path) -> Iterator[tuple[str, Path]]:
     for parent, folders, names in os.walk(folder):
         folders[:] = [name for name in folders if not name.startswith(_STAGING)]
-        for name in names:
-            if not is_hidden(name) and name not in _LITTER:
+        for name in [*names, *(name for name in folders if Path(parent, name).is_symlink())]:
+            if not name.startswith(_LITTER):
                 path = Path(parent, name)
                 yield path.relative_to(folder).as_posix().encode(errors="backslashreplace").decode(), path
 

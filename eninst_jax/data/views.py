@@ -1,6 +1,7 @@
 """Square views of labelled photos (whole, zoomed or mirrored), for models that encode each view only once."""
 
 import dataclasses
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,6 +9,7 @@ from jaxtyping import Bool, Float, Int, UInt8
 from PIL import Image
 
 from eninst_jax.data.dataset import Example
+from eninst_jax.records import Size
 
 # A crop narrower than this many of the photo's pixels shows blur, not an object.
 _SMALLEST_CROP = 96
@@ -28,13 +30,18 @@ class View:
     ignored: Bool[np.ndarray, " n"]
 
 
-def views_of(example: Example, count: int, side: int, rng: np.random.Generator, *, masks: bool) -> Iterator[View]:
-    """The whole photo, then `count - 1` random views around its objects. Masks are read only if asked for."""
-    photo, (height, width) = Image.fromarray(example.read_image()), example.size
+def views_of(example: Example, count: int, canvas: Size, rng: np.random.Generator, *, masks: bool) -> Iterator[View]:
+    """The whole photo, then `count - 1` random views around its objects. Masks are read only if asked for.
+
+    The views have the area of `canvas`, and stretch things as filling it with the photo would.
+    """
+    photo, side = Image.fromarray(example.read_image()), math.isqrt(math.prod(canvas))
+    usual = np.multiply(photo.size, side) / canvas[::-1]
+    everything = np.array([0, 0, *np.ceil(usual * max(canvas) / side)], int)
     id_map = Image.fromarray(_id_map(example)) if masks else None
     for number in range(count):
         zoom = number > 0 and not example.ignored.all()
-        region = _region_around_object(example, rng, shrink=not masks) if zoom else np.array([0, 0, width, height])
+        region = _region_around_object(example, usual, rng, shrink=not masks) if zoom else everything
         image = _render(photo, region, side, Image.Resampling.BILINEAR, _GRAY)
         ids = _render(id_map, region, side, Image.Resampling.NEAREST, 0) if id_map else np.zeros((side, side))
         whole = (example.boxes - np.tile(region[:2], 2)) * side / np.tile(region[2:] - region[:2], 2)
@@ -105,13 +112,15 @@ def _id_map(example: Example) -> Int[np.ndarray, "h w"]:
     return ids
 
 
-def _region_around_object(example: Example, rng: np.random.Generator, *, shrink: bool) -> Int[np.ndarray, "4"]:
-    """A region that holds one object whole. With `shrink`, it may be larger than the photo."""
+def _region_around_object(
+    example: Example, usual: Float[np.ndarray, "2"], rng: np.random.Generator, *, shrink: bool
+) -> Int[np.ndarray, "4"]:
+    """A region that holds one object whole. With `shrink`, it is about the `usual` size, and may pass the photo's."""
     weights = np.sqrt(_areas(example.boxes), dtype=float) * ~example.ignored
     box, photo = example.boxes[rng.choice(len(weights), p=weights / weights.sum())], np.array(example.size[::-1])
     sides = box[2:] - box[:2]
     if shrink:
-        extent = np.maximum(photo * 2 ** (rng.uniform(-1, 1.3) + rng.uniform(-0.15, 0.15, 2)), sides)
+        extent = np.maximum(usual * 2 ** (rng.uniform(-1, 1.3) + rng.uniform(-0.15, 0.15, 2)), sides)
     else:
         extent = max(sides.max() / rng.uniform(0.3, 1), _SMALLEST_CROP) * 2 ** rng.uniform(-0.25, 0.25, 2)
         extent = np.maximum(extent, sides).clip(max=photo)
@@ -126,6 +135,7 @@ def _render(
 ) -> np.ndarray:
     inside = region.clip(0, np.tile(source.size, 2))
     placed = np.round((inside - np.tile(region[:2], 2)) * side / np.tile(region[2:] - region[:2], 2)).astype(int)
+    placed[2:] = np.maximum(placed[2:], placed[:2] + 1)
     canvas = Image.new(source.mode, (side, side), fill)
     canvas.paste(source.resize(tuple(placed[2:] - placed[:2]), resample, box=tuple(inside)), tuple(placed[:2]))
     return np.asarray(canvas)

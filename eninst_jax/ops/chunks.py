@@ -9,13 +9,17 @@ from jaxtyping import Array, Bool
 from eninst_jax.records import Tree
 
 
-def map_wanted(
-    function: Callable[[Tree], Tree], rows: Tree, wanted: Bool[Array, " n"], *, chunk: int, axis_name: str | None = None
-) -> Tree:
-    """Runs `function` on `chunk` rows at a time, and gives zeros for a chunk with no wanted row.
+@jax.custom_batching.custom_vmap
+def _any(wanted: Bool[Array, "..."]) -> Bool[Array, ""]:
+    return wanted.any()
 
-    Under `vmap`, name its axis: the whole batch then takes one branch, where it would otherwise run both.
-    """
+
+# One answer for a whole batch. With one for each member, `vmap` would run both branches of every `cond`.
+_any.def_vmap(lambda size, batched, wanted: (_any(wanted), False))
+
+
+def map_wanted(function: Callable[[Tree], Tree], rows: Tree, wanted: Bool[Array, " n"], *, chunk: int) -> Tree:
+    """Runs `function` on `chunk` rows at a time. A chunk with no wanted row may give zeros instead."""
     count, traced = len(wanted), jax.jit(function)  # So that it is traced once for both branches.
 
     def split(leaf: Array) -> Array:
@@ -26,8 +30,7 @@ def map_wanted(
         return jax.tree.map(lambda out: jnp.zeros(out.shape, out.dtype), jax.eval_shape(traced, rows))
 
     def run(part: tuple[Tree, Array]) -> Tree:
-        needed = part[1].sum() if axis_name is None else jax.lax.pmax(part[1].sum(), axis_name)
-        return jax.lax.cond(needed > 0, traced, zeros, part[0])
+        return jax.lax.cond(_any(part[1]), traced, zeros, part[0])
 
     results = jax.lax.map(run, jax.tree.map(split, (rows, wanted)))
     return jax.tree.map(lambda leaf: jax.lax.collapse(leaf, 0, 2)[:count], results)

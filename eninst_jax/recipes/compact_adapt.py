@@ -44,7 +44,7 @@ def adapt_compact(
     assert isinstance(base.architecture, CompactInstance)
     architecture = dataclasses.replace(base.architecture, side=max(base.architecture.side, _fitting_side(shots)))
     each = math.ceil(settings.least_views * (448 / architecture.side) ** 2 / len(shots.examples))
-    views = _views(shots, each, architecture.side, seed)
+    views = _views(shots, each, architecture, seed)
     count, backbone = each * len(shots.examples), base.variables["backbone"]
     encoded = encode_views(views, count, architecture.side, architecture.backbone, backbone)
     encoded = with_pseudo_masks(encoded, architecture.heads, base.variables["heads"])
@@ -86,10 +86,10 @@ def _fitting_side(shots: Dataset) -> int:
     return next((side for side in (448, 672) if side * span >= _LEAST_SPAN), 896)
 
 
-def _views(shots: Dataset, each: int, side: int, seed: int) -> Iterator[View]:
+def _views(shots: Dataset, each: int, architecture: CompactInstance, seed: int) -> Iterator[View]:
     rng = np.random.default_rng(seed)
     for example in shots.examples:
-        yield from views_of(example, each, side, rng, masks=False)
+        yield from views_of(example, each, architecture.place(example.size).canvas, rng, masks=False)
 
 
 def _require_every_class(encoded: EncodedViews, shots: Dataset) -> None:

@@ -73,7 +73,7 @@ class CompactBase:
         rng = np.random.default_rng(self.training.seed)
         for example in examples:
             for number, view in enumerate(
-                views_of(example, self._view_count(example), self.model.side, rng, masks=True)
+                views_of(example, self._view_count(example), (self.model.side,) * 2, rng, masks=True)
             ):
                 tight = with_tight_boxes(view)
                 yield with_copies(tight, rng) if number and rng.random() < self.copy_share else tight

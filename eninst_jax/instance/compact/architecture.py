@@ -25,8 +25,7 @@ from eninst_jax.records import Placement, Size, Tree
 # Work on seeds and masks below these is skipped.
 _LEAST_PRIORITY = 0.05
 _LEAST_SCORE = 0.02
-_BATCH = "compact_images"
-_map_wanted = functools.partial(map_wanted, chunk=8, axis_name=_BATCH)
+_map_wanted = functools.partial(map_wanted, chunk=8)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -71,7 +70,7 @@ class CompactInstance:
         allowed: Bool[Array, "b classes"] | None = None,
     ) -> Detections:
         detect = functools.partial(self._detect_in_image, variables, options)
-        return jax.vmap(detect, axis_name=_BATCH)(tokens, images, allowed)
+        return jax.vmap(detect)(tokens, images, allowed)
 
     def _detect_in_image(
         self,

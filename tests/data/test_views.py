@@ -1,0 +1,48 @@
+import dataclasses
+
+import numpy as np
+import pytest
+
+from eninst_jax.data.dataset import Example
+from eninst_jax.data.views import views_of, with_copies, with_tight_boxes
+
+
+def white_box(size, box):
+    image = np.zeros((*size, 3), np.uint8)
+    image[box[1] : box[3], box[0] : box[2]] = 255
+    return Example.from_arrays(image, masks=[image[..., 0] > 0])
+
+
+def white_extent(image):
+    rows, columns = np.nonzero(image.min(-1) > 190)
+    return [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]
+
+
+@pytest.mark.parametrize(("size", "canvas"), [((200, 300), (224, 224)), ((100, 900), (112, 448))])
+@pytest.mark.parametrize("masks", [False, True])
+def test_boxes_and_masks_follow_the_pixels(size, canvas, masks):
+    for view in views_of(white_box(size, (40, 20, 130, 80)), 12, canvas, np.random.default_rng(0), masks=masks):
+        assert view.image.shape == (224, 224, 3)
+        np.testing.assert_allclose(view.boxes[0], white_extent(view.image), atol=2)
+        if masks:
+            np.testing.assert_allclose(with_tight_boxes(view).boxes, view.boxes, atol=2)
+
+
+def test_a_panorama_is_stretched_as_at_inference():
+    square = white_box((100, 400), (40, 20, 100, 80))
+    (view,) = views_of(square, 1, (112, 448), np.random.default_rng(0), masks=False)
+    width, height = view.boxes[0, 2:] - view.boxes[0, :2]
+    assert width == pytest.approx(height)
+
+
+def test_views_from_boxes_read_no_mask():
+    example = dataclasses.replace(white_box((64, 64), (8, 8, 40, 40)), masks=(object(),))
+    assert not any(view.ids.any() for view in views_of(example, 3, (224, 224), np.random.default_rng(0), masks=False))
+
+
+def test_each_pasted_copy_is_its_own_object():
+    rng = np.random.default_rng(0)
+    (view,) = views_of(white_box((224, 224), (80, 80, 130, 120)), 1, (224, 224), rng, masks=True)
+    pasted = with_copies(view, rng)
+    assert len(pasted.labels) == pasted.ids.max() > 1
+    assert ((pasted.ids > 0) == (pasted.image.max(-1) > 100)).mean() > 0.99
