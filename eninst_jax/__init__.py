@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from eninst_jax.instance.ncc import ncc_kernel as ncc_kernel
     from eninst_jax.model import Model as Model
     from eninst_jax.predicting import predict as predict
+    from eninst_jax.semantic.standalone import objectness_model as objectness_model
     from eninst_jax.weights.store import load as load
     from eninst_jax.weights.store import save as save
 
@@ -39,6 +40,7 @@ _MODULES = {
     "instance.ncc": ("ncc_basis", "ncc_coefficients", "ncc_kernel"),
     "model": ("Model",),
     "predicting": ("predict",),
+    "semantic.standalone": ("objectness_model",),
     "weights.store": ("load", "save"),
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
