@@ -19,6 +19,8 @@ import numpy as np
 from eninst_jax.data.dataset import Example
 
 _LARGE_BYTES = 1 << 20
+# Shorter tuples may be pickle's own lists of arguments, which must stay tuples.
+_MANY = 16
 
 
 class PackedSource:
@@ -62,7 +64,7 @@ class _Packer(cloudpickle.Pickler):
             start = self.bulk.tell()
             self.bulk.write(np.ascontiguousarray(value).reshape(-1).view(np.uint8).data)
             return _mapped_array, start, value.shape, value.dtype
-        if isinstance(value, (list, tuple)) and value and all(isinstance(item, Example) for item in value):
+        if isinstance(value, (list, tuple)) and len(value) >= _MANY and all(isinstance(x, Example) for x in value):
             sizes = (self.bulk.write(cloudpickle.dumps(example)) for example in value)
             return _MappedExamples, list(itertools.accumulate(sizes, initial=self.bulk.tell()))
         return None

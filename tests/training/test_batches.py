@@ -35,6 +35,13 @@ def test_any_readers_give_the_planned_batches_and_pass_on_errors(readers):
             next(batches)
 
 
+def test_a_closure_may_hold_one_example():
+    example = shapes_dataset(1, 16, 0).examples[0]
+    source = PackedSource([lambda: example.name])
+    assert pickle.loads(pickle.dumps(source))[0]() == example.name
+    source.close()
+
+
 def test_a_worker_is_sent_neither_examples_nor_large_arrays():
     dataset, table = shapes_dataset(40, 64, 0), np.arange(2**20, dtype=np.float32).reshape(256, -1).T
     source = PackedSource([dataset, table, list(dataset.examples[::-1])])

@@ -58,6 +58,14 @@ def test_a_dead_host_ends_the_job(tmp_path, victim, number):
 
 
 @pytest.mark.slow
+def test_a_host_that_fails_alone_says_why_and_ends_the_job(tmp_path):
+    flags = ("--config", TOY, "--config.missing='4-30'", "--host-timeout=10")
+    with job(*TRAIN, *flags, "--workdir", tmp_path, hosts=2) as hosts:
+        assert all(host.wait(200) for host in hosts)
+        assert ["4-30: no such file" in host.output for host in hosts] == [False, True]
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "message"),
     [

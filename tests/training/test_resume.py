@@ -1,10 +1,12 @@
 import json
+import os
 import random
 import shutil
 import signal
 import time
 
 import filelock
+import psutil
 import pytest
 
 from eninst_jax.errors import UserError
@@ -113,6 +115,20 @@ def test_a_full_disk_never_costs_the_last_checkpoint(killed, unbroken):
     assert checkpoints(killed) == [8]
     train_recipe(Toy(), killed)
     assert_same_run(killed, unbroken)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("send", "number", "status"), [(os.killpg, signal.SIGTERM, 143), (os.kill, signal.SIGKILL, -9)]
+)
+def test_workers_outlast_a_schedulers_signal_but_not_the_run(tmp_path, send, number, status):
+    flags = ("--config", f"{TOY}:1000000", "--config.training.workers=2", "--workdir", tmp_path)
+    with job(*TRAIN, *flags) as (process,):
+        process.run_until(lambda: len(logged(tmp_path)) > 4)
+        workers = psutil.Process(process.pid).children()
+        send(process.pid, number)
+        process.expect(status)
+        assert len(workers) >= 2 and not psutil.wait_procs(workers, timeout=60)[1]
 
 
 @pytest.mark.slow
