@@ -12,7 +12,7 @@ from eninst_jax.data.reading import read_dataset
 from eninst_jax.data.shots import draw_shots, drop_empty_classes, select_classes
 from eninst_jax.errors import UserError
 from eninst_jax.instance.condinst.architecture import CondInst
-from eninst_jax.instance.condinst.initial import initial_classifier
+from eninst_jax.instance.condinst.initial import initial_layer
 from eninst_jax.instance.condinst.objective import Supervision, condinst_losses
 from eninst_jax.instance.imr import Imr
 from eninst_jax.instance.ncc import ncc_basis, ncc_coefficients, ncc_kernel
@@ -48,6 +48,8 @@ class CondInstFinetune:
     refine: bool = True
     imr: Imr = dataclasses.field(default_factory=Imr)
     trained: tuple[Part, ...] = HEADS
+    # For a weak base, whose masks of new objects are wrong and too sure for the box losses to move.
+    new_controller: bool = False
     supervision: Supervision = dataclasses.field(default_factory=lambda: Supervision(kind="boxes"))
     augmentation: Augmentation = dataclasses.field(default_factory=Augmentation)
     training: Training
@@ -55,6 +57,8 @@ class CondInstFinetune:
     def __post_init__(self) -> None:
         if self.ncc_noise < 0:
             raise UserError(f"ncc_noise is {self.ncc_noise}, but must be 0 or more.")
+        if self.new_controller and "controller" not in self.trained:
+            raise UserError("new_controller is set, but the controller is frozen. Add it to `trained`.")
         if not 0 < self.scale <= 4:
             raise UserError(f"scale is {self.scale}, but must be above 0 and at most 4.")
 
@@ -91,6 +95,9 @@ class CondInstFinetune:
         def init(key: PRNGKeyArray) -> tuple[Tree, Tree, Tree]:
             params, stats, frozen = split_variables(base.variables, self.trained)
             params["classifier"], basis = self._classifier(key, params["classifier"]["kernel"], len(shots.classes))
+            if self.new_controller:
+                shape = params["controller"]["kernel"].shape
+                params["controller"] = initial_layer(jax.random.fold_in(key, 1), "controller", shape)
             return params, stats, {"variables": frozen, **basis}
 
         def loss(params: Tree, stats: Tree, frozen: Tree, batch: Tree, key: PRNGKeyArray, step: Array) -> Tree:
@@ -110,7 +117,7 @@ class CondInstFinetune:
 
     def _classifier(self, key: PRNGKeyArray, base_kernel: Array, classes: int) -> tuple[Tree, Tree]:
         """The novel classifier's parameters, and what it needs frozen."""
-        plain = initial_classifier(key, (*base_kernel.shape[:-1], classes))
+        plain = initial_layer(key, "classifier", (*base_kernel.shape[:-1], classes))
         if not self.ncc:
             return plain, {}
         noise_key, coefficient_key = jax.random.split(key)

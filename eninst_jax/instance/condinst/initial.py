@@ -19,9 +19,10 @@ def initial_variables(key: PRNGKeyArray, shapes: Tree) -> Tree:
     return path_aware_map(lambda path, leaf: np.asarray(_draw(rng, path[1:], leaf.shape, shapes), np.float32), shapes)
 
 
-def initial_classifier(key: PRNGKeyArray, kernel_shape: tuple[int, ...]) -> Tree:
+def initial_layer(key: PRNGKeyArray, name: str, kernel_shape: tuple[int, ...]) -> Tree:
+    """One of the heads' output layers."""
     shapes = {"kernel": np.empty(kernel_shape), "bias": np.empty(kernel_shape[-1])}
-    return initial_variables(key, {"params": {"classifier": shapes}})["params"]["classifier"]
+    return initial_variables(key, {"params": {name: shapes}})["params"][name]
 
 
 def _draw(rng: np.random.Generator, path: tuple[str, ...], shape: tuple[int, ...], shapes: Tree) -> np.ndarray:
