@@ -2,8 +2,8 @@
 
     python -m launch.train --config configs/compact_semantic.py --workdir runs/compact-semantic
 
-The argument, as in `compact_semantic.py:DIR`, is a folder in COCO 2017's layout. For the two controls, add
-`--config.architecture.objectness=None`, or that and `--config.architecture.true_objectness`.
+The argument, as in `compact_semantic.py:learned,DIR`, is the objectness (`learned`, or the controls `none` and
+`true`), then a folder in COCO 2017's layout.
 """
 
 from ml_collections import ConfigDict
@@ -12,11 +12,20 @@ from eninst_jax.data.base_split import BaseSplit
 from eninst_jax.data.episodes import Sampling
 from eninst_jax.data.splits import VOC_CLASSES
 from eninst_jax.recipes.semantic_compact import CompactSemanticBase
+from eninst_jax.semantic.compact import CompactSemantic
 from eninst_jax.training.config import as_config
 from eninst_jax.training.job import Optimizer, Training
 
+ARCHITECTURES = {
+    "learned": CompactSemantic(),
+    "none": CompactSemantic(objectness=None),
+    "true": CompactSemantic(objectness=None, true_objectness=True),
+}
 
-def get_config(root: str = "../shared/data/coco-mini") -> ConfigDict:
+
+def get_config(argument: str = "learned") -> ConfigDict:
+    objectness, _, root = argument.partition(",")
+    root = root or "../shared/data/coco-mini"
     sources = tuple(f"{root}/annotations/instances_{split}2017.json" for split in ("train", "val"))
     optimizer = Optimizer(
         kind="adamw",
@@ -29,6 +38,7 @@ def get_config(root: str = "../shared/data/coco-mini") -> ConfigDict:
     )
     return as_config(
         CompactSemanticBase(
+            architecture=ARCHITECTURES[objectness],
             objectness_model="runs/compact-objectness/model",
             # This head sees no class, so it cannot learn to suppress one, and a person is truly not their umbrella.
             data=BaseSplit(sources=sources, novel=VOC_CLASSES, novel_pixels="background"),

@@ -11,14 +11,9 @@ from eninst_jax.data.label_maps import place_target
 from eninst_jax.data.limits import MAX_LABEL_MAP_CLASSES
 from eninst_jax.errors import UserError
 from eninst_jax.model import Model
-from eninst_jax.records import Category, Tree
+from eninst_jax.records import Tree
 from eninst_jax.semantic import compiled
 from eninst_jax.semantic.episodic import Episodic
-
-# The position of no class, whose mask is 0 wherever a label map is known.
-_NO_CLASS = MAX_LABEL_MAP_CLASSES
-# The photos that lack a class weigh together at most this much, against those that show it.
-_NEGATIVE_WEIGHT = 1.0
 
 
 def adapt_semantic(base: Model, shots: Dataset) -> Model:
@@ -36,7 +31,7 @@ def adapt_semantic(base: Model, shots: Dataset) -> Model:
     rows = [jax.tree.map(lambda leaf, label=label: leaf[label], base.variables["supports"]) for label in kept]
     rows += [compiled.condense(architecture, variables, [total]) for total in _totals(architecture, variables, shots)]
     supports = jax.tree.map(lambda *leaves: np.stack(leaves), *rows)
-    classes: tuple[Category, ...] = (*(base.classes[label] for label in kept), *shots.classes)
+    classes = (*(base.classes[label] for label in kept), *shots.classes)
     return Model(variables | {"supports": supports}, architecture, classes)
 
 
@@ -68,31 +63,20 @@ def _require_masks(shots: Dataset) -> None:
 
 def _totals(architecture: Episodic, variables: Tree, shots: Dataset) -> list[Tree]:
     """Each class's summaries, added up as the photos are read so that memory does not grow with them."""
-    # For each class, the sum over the photos that show it: of their summaries, and of those they give other classes.
-    positive: dict[int, Tree] = {}
-    own_negative: dict[int, Tree] = {}
-    negative, showing = None, np.zeros(len(shots.classes), int)
+    totals: dict[int, Tree] = {}
     for example in tqdm(shots.examples, desc="Encoding", unit="image", leave=False):
         labels, placement = example.read_label_map(), architecture.place(example.size)
-        shown = _shown_classes(example, labels)
+        # Taking photos that lack a class as its background made the results worse.
+        if not (shown := _shown_classes(example, labels)):
+            continue
         features = compiled.extract(architecture, variables, place_image(example.read_image(), placement))
-        masks = (place_target(labels, label, placement) for label in [_NO_CLASS, *shown])
-        empty, *summaries = jax.device_get([compiled.summarize(architecture, variables, features, m) for m in masks])
-        negative = _add(negative, empty)
-        for label, summary in zip(shown, summaries, strict=True):
-            positive[label] = _add(positive.get(label), summary)
-            own_negative[label] = _add(own_negative.get(label), empty)
-        showing[shown] += 1
-    if hidden := [category.name for category, count in zip(shots.classes, showing, strict=True) if not count]:
+        for label in shown:
+            mask = place_target(labels, label, placement)
+            summary = jax.device_get(compiled.summarize(architecture, variables, features, mask))
+            totals[label] = jax.tree.map(np.add, totals[label], summary) if label in totals else summary
+    if hidden := [category.name for label, category in enumerate(shots.classes) if label not in totals]:
         raise UserError(f"{shots.source}: the masks of {some(hidden)} are empty or lie under others. Draw them again.")
-
-    def total(label: int) -> Tree:
-        lacking = len(shots.examples) - showing[label]
-        weight = min(float(_NEGATIVE_WEIGHT * showing[label] / lacking), 1.0) if lacking else 0.0
-        parts = positive[label], negative, own_negative[label]
-        return jax.tree.map(lambda own, every, overlap: own + weight * (every - overlap), *parts)
-
-    return [total(label) for label in range(len(shots.classes))]
+    return [totals[label] for label in range(len(shots.classes))]
 
 
 def _shown_classes(example: Example, labels: np.ndarray) -> list[int]:
@@ -101,7 +85,3 @@ def _shown_classes(example: Example, labels: np.ndarray) -> list[int]:
         if example.has_mask(index) and not example.read_mask(index).any():
             raise UserError(f"{example.name}: the mask of object {index + 1} is empty. Draw it again or remove it.")
     return shown
-
-
-def _add(total: Tree | None, terms: Tree) -> Tree:
-    return terms if total is None else jax.tree.map(np.add, total, terms)

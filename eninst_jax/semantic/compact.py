@@ -30,6 +30,10 @@ class CompactComparison:
     penalty: float = 2.5
     # The inverse temperature of the softmax over cosines by which alike tokens share their state.
     sharpness: float = 8.0
+    # Both heads are less sure of a new class than of those they trained on. Outside training, objectness's odds are
+    # multiplied by the first of these, and the second is added to the logits.
+    objectness_odds: float = 3.5
+    offset: float = 0.2
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -18,6 +18,8 @@ class Prediction(flax.struct.PyTreeNode):
     auxiliary: tuple[Array, ...] = ()
     # DENet's logits for every class, which take the place of `logits` in the loss.
     classes: Float[Array, "b y x classes"] | None = None
+    # Where several classes claim a place, each one's logit loses what its likeness lacks of the highest.
+    likeness: Float[Array, "b y x"] | None = None
 
 
 class Episodes(flax.struct.PyTreeNode):
@@ -36,7 +38,7 @@ class Comparison(nn.Module):
     corners_aligned: ClassVar[bool] = True
 
     def summarize(self, features: Array, masks: UInt8[Array, "n h w"], *, train: bool = False) -> Tree:
-        """What each support says of its class, as terms that add up over supports. An empty mask is a negative."""
+        """What each support says of its class, as terms that add up over supports."""
         raise NotImplementedError
 
     def condense(self, summaries: Tree) -> Tree:

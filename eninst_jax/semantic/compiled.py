@@ -33,4 +33,4 @@ def prepare(
 
 @jax.jit(static_argnums=0)
 def compare(architecture: Episodic, variables: Tree, query: Tree, supports: Tree, target: int) -> Float[Array, "y x"]:
-    return architecture.class_logits(variables, query, supports, (architecture.size, architecture.size), target)[0]
+    return architecture.compare(variables, query, supports, (architecture.size, architecture.size), target).logits[0]

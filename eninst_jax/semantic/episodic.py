@@ -15,7 +15,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt8
 
 from eninst_jax.errors import UserError
 from eninst_jax.records import Placement, Size, Tree
-from eninst_jax.semantic.comparison import Comparison, Episodes
+from eninst_jax.semantic.comparison import Comparison, Episodes, Prediction
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -112,15 +112,16 @@ class Episodic(abc.ABC):
             objects = nn.sigmoid(self.objectness_logits(variables["objectness"], images, features))
         return self._run(variables, "prepare", images, features, objects)
 
-    def class_logits(
+    def compare(
         self, variables: Tree, queries: Tree, supports: Tree, canvas: Size, target: Int[Array, ""] | int = -1
-    ) -> Float[Array, "b rows columns"]:
+    ) -> Prediction:
         """One class against the rest, on a grid that tiles the canvas."""
         batch = jax.tree.leaves(queries)[0].shape[0]
         supports, targets = jax.tree.map(lambda x: jnp.broadcast_to(x, (batch, *jnp.shape(x))), (supports, target))
-        logits = self._run(variables, "compare", queries, supports, targets).logits
+        found = self._run(variables, "compare", queries, supports, targets)
         network = self.comparison_network(variables["backbone"])
-        return network.enlarge(logits[..., None], canvas)[..., 0] if network.corners_aligned else logits
+        logits = network.enlarge(found.logits[..., None], canvas)[..., 0] if network.corners_aligned else found.logits
+        return Prediction(logits, likeness=found.likeness)
 
     def segment(
         self, variables: Tree, images: UInt8[Array, "b h w 3"], contents: Int[Array, "b 2"]
@@ -132,7 +133,8 @@ class Episodic(abc.ABC):
             logits = self.objectness_logits(variables["objectness"], images, features)[None]
         else:
             queries, canvas = self.prepare(variables, images, features), (images.shape[1], images.shape[2])
-            logits = jax.lax.map(lambda row: self.class_logits(variables, queries, row, canvas), variables["supports"])
+            found = jax.lax.map(lambda row: self.compare(variables, queries, row, canvas), variables["supports"])
+            logits = found.logits if found.likeness is None else found.logits + (found.likeness - found.likeness.max(0))
         return jnp.pad(jnp.moveaxis(logits, 0, -1), ((0, 0), (0, 0), (0, 0), (1, 0)))
 
     def _run(self, variables: Tree, method: str, *arguments: Tree) -> Tree:

@@ -21,6 +21,8 @@ from eninst_jax.semantic.upsampling import FACTOR, NeighbourWeights, upsample
 _HALF_TRUSTED_TOKENS = 4.0
 # The weight of the target's tokens in the regression, against the background's.
 _TARGET_WEIGHT = 0.3
+# Logits for each unit of cosine. The head is as sure of a dog on a cat as of a cat there, and prototypes are not.
+_LIKENESS_GAIN = 40.0
 
 
 def _unit(x: Array) -> Array:
@@ -78,6 +80,8 @@ class RidgeComparison(Comparison):
     dilations: tuple[int, ...]
     penalty: float
     sharpness: float
+    objectness_odds: float
+    offset: float
 
     def setup(self) -> None:
         self.centre = self.variable("batch_stats", "centre", jnp.zeros, self.token_shape)
@@ -118,6 +122,8 @@ class RidgeComparison(Comparison):
         early, grid = self._directions(features, 0), (features.shape[1], features.shape[2])
         if train and not self.is_initializing():
             self.centre.value = 0.99 * self.centre.value + 0.01 * features.mean((0, 1, 2))
+        if objectness is not None and not train:
+            objectness = self.objectness_odds * objectness / (1 + (self.objectness_odds - 1) * objectness)
         guides = [] if objectness is None else [adaptive_average(objectness[..., None], grid)]
         # Cosines are at most 1, so this softmax needs no pass to find the maximum.
         affinity = jnp.exp(self.sharpness * (early @ early.mT - 1))
@@ -131,4 +137,6 @@ class RidgeComparison(Comparison):
     def compare(self, queries: Tree, supports: Tree, targets: Int[Array, " b"], *, train: bool = False) -> Prediction:
         weights = queries["neighbours"]
         grid = (weights.shape[2] // FACTOR, weights.shape[3] // FACTOR)
-        return Prediction(upsample(self.head(queries, supports, grid), weights))
+        logits = upsample(self.head(queries, supports, grid), weights) + (0 if train else self.offset)
+        cosines = queries["affinity"] @ (queries["tokens"] @ supports["filters"][:, 1, :, None])
+        return Prediction(logits, likeness=upsample(_LIKENESS_GAIN * cosines.reshape(-1, *grid), weights))
