@@ -46,8 +46,9 @@ def rle_from_polygons(polygons: Sequence[Sequence[float] | np.ndarray], size: Si
     """The union of polygons of three or more points, each x, y, x, y, ... in pixels."""
     # pycocotools allocates by the length of each edge, so far-off points are pulled in.
     reach = 4 * max(size)
-    flat = [np.clip(np.ravel(polygon), -reach, reach).tolist() for polygon in polygons]
-    return rle_union(coco_mask.frPyObjects(flat, *size))
+    flat = [np.asarray(polygon, float).ravel().clip(-reach, reach) for polygon in polygons]
+    rles = coco_mask.frPyObjects(flat, *size)
+    return _with_text_counts(rles[0]) if len(rles) == 1 else rle_union(rles)
 
 
 def rle_union(rles: Sequence[Rle]) -> Rle:
@@ -80,7 +81,7 @@ def rle_to_mask(rle: Rle) -> Bool[np.ndarray, "h w"]:
 
 
 def rle_area(rle: Rle) -> int:
-    return int(rle_runs(rle)[1::2].sum())
+    return int(coco_mask.area(rle))
 
 
 def rle_box(rle: Rle) -> Float[np.ndarray, "4"]:

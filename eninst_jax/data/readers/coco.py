@@ -1,12 +1,12 @@
 """COCO JSON. Segmentations stay as text until a mask is asked for, so a large file reads quickly."""
 
+import math
 import os
 import re
 from collections.abc import Hashable
 from pathlib import Path
 
 import msgspec
-import numpy as np
 
 from eninst_jax.data.dataset import Dataset
 from eninst_jax.data.files import above, normalized, on_disk, read_json, subfolders
@@ -86,7 +86,7 @@ class CocoMask(msgspec.Struct, frozen=True, gc=False):
     def rle(self, size: Size) -> Rle:
         parsed = self._parsed()
         if not isinstance(parsed, _Runs):
-            if not parsed or not all(np.isfinite(polygon).all() for polygon in parsed):
+            if not parsed or not math.isfinite(sum(map(sum, parsed))):
                 raise self._broken("it has no polygon of finite numbers")
             return rle_from_polygons(parsed, size)
         counts = parsed.counts
