@@ -15,8 +15,8 @@ from eninst_jax.training.job import Optimizer, Training
 
 
 def get_config() -> ConfigDict:
-    layout = Layout(blocks=(1, 1, 1, 1), width=4, channels=16, tower_depth=1, groups=2, mask_width=16, mask_depth=1)
-    optimizer = Optimizer(kind="adamw", learning_rate=5e-3, schedule="cosine", warmup_steps=10, clip_norm=5.0)
+    layout = Layout(blocks=(1, 1, 1, 1), width=8, channels=16, tower_depth=1, groups=4, mask_width=16, mask_depth=1)
+    optimizer = Optimizer(kind="adamw", learning_rate=3e-3, schedule="cosine", warmup_steps=10, clip_norm=5.0)
     return as_config(
         CondInstBase(
             data="shapes:256:64:0",

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Bool, Float
 
+from eninst_jax.errors import UserError
 from eninst_jax.instance.mask_head import dynamic_head
 from eninst_jax.ops.edges import edge_ends, squared_distances
 from eninst_jax.records import Tree
@@ -38,6 +39,11 @@ class Imr:
     normalize: bool = False
     # What to average between the initial and the refined head.
     ensemble: Literal["weights", "probabilities"] = "weights"
+
+    def __post_init__(self) -> None:
+        for name in ("steps", "learning_rate", "unary_temperature", "edge_temperature", "background_cells"):
+            if not getattr(self, name) > 0:
+                raise UserError(f"IMR's {name} is {getattr(self, name)}, but must be above 0.")
 
 
 class Refinement(flax.struct.PyTreeNode):

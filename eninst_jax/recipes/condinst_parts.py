@@ -19,7 +19,9 @@ PRETRAINED_NETWORK: tuple[Part, ...] = ("backbone", "fpn", "mask_branch", *HEADS
 
 def split_variables(variables: Tree, trained: Collection[Part]) -> tuple[Tree, Tree, Tree]:
     """(params, stats, frozen). The backbone's norms never train, and the mask branch's statistics move if it does."""
-    params, stats, frozen = {}, {}, {}
+    params: Tree = {}
+    stats: Tree = {}
+    frozen: Tree = {}
     for path, leaf in flatten_dict(variables).items():
         if _part(path[1:]) not in (*trained, "classifier") or (path[1] == "backbone" and path[-1] != "kernel"):
             frozen[path] = leaf

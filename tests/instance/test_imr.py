@@ -5,6 +5,7 @@ import jax
 import numpy as np
 import pytest
 
+from eninst_jax.errors import UserError
 from eninst_jax.instance.imr import Imr, refine_instance, refine_instances
 
 HEIGHT, WIDTH = 9, 11
@@ -84,6 +85,11 @@ def test_it_follows_the_papers_equations(seed, settings):
         mask = (head(w0, inputs)[0] + head(w, inputs)[0]) / 2
     np.testing.assert_allclose(jax.nn.sigmoid(ours.logits).ravel(), mask, atol=1e-5)
     assert abs(mask - head(w0, inputs)[0]).max() > 0.01
+
+
+def test_a_temperature_of_zero_is_refused():
+    with pytest.raises(UserError, match="edge_temperature is 0"):
+        Imr(edge_temperature=0)
 
 
 def test_twenty_instances_at_once_equal_each_alone():

@@ -50,6 +50,13 @@ def test_the_baseline_has_a_new_plain_classifier_and_no_imr():
     assert (model.architecture.refine, model.architecture.short_side, "ncc" in model.variables) == (False, 32, False)
 
 
+def test_a_new_controller_replaces_the_bases():
+    params, _, _ = dataclasses.replace(RECIPE, new_controller=True).job_for(tiny_model(), SHOTS).init(jax.random.key(0))
+    assert params["controller"]["kernel"].std() == pytest.approx(0.01, rel=0.05)
+    with pytest.raises(UserError, match="the controller is frozen"):
+        dataclasses.replace(RECIPE, new_controller=True, trained=("box",))
+
+
 @pytest.mark.parametrize(
     ("changes", "boundaries"), [({}, (0, 1)), ({"trained": ("controller",)}, (1,)), ({"mixup": False}, ())]
 )

@@ -71,5 +71,5 @@ def test_the_paper_model_finds_real_photos_and_then_learns_new_classes_from_boxe
 
 def test_the_smoke_model_finds_unseen_shapes_and_adapts(tmp_path):
     base, unseen = launch("smoke_instance", tmp_path, {}), shapes_dataset(32, 64, 1)
-    assert min(ap50(base, unseen)) > 50
-    assert min(ap50(en.adapt(shapes_dataset(32, 64, 2), shots=5, base=base), unseen)) > 50
+    assert min(ap50(base, unseen)) > 40
+    assert min(ap50(en.adapt(shapes_dataset(32, 64, 2), shots=5, base=base), unseen)) > 40

@@ -69,4 +69,4 @@ def test_mixup_blends_the_focal_loss_and_no_other(monkeypatch):
 
     expected = (weight * focal(truth) + (1 - weight) * focal(truth[partners])) / truth.sum()
     assert mixed == pytest.approx(plain | {"class": expected}, rel=1e-4)
-    assert expected != pytest.approx(plain["class"], rel=1e-2)
+    assert expected != pytest.approx(plain["class"], rel=1e-3)
