@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Literal
 
 import grain
@@ -42,6 +42,8 @@ class Sampling:
     # An image is in a class's pool if the class covers this many of its pixels, and this share of them.
     least_pixels: int = 2048
     least_share: float = 0.0
+    # A pool too small for one episode takes its class's next largest masks, so that the class is not left out.
+    top_up: bool = False
     # An image that is in several pools is left out of them all.
     one_class: bool = False
     # "image" goes through the pooled images and draws any class in each, however small.
@@ -109,10 +111,13 @@ class EpisodeSampler:
     """Draws episodes of the classes `labels`, leaving out those with too few images."""
 
     def __init__(
-        self, dataset: Dataset, areas: np.ndarray, labels: Iterable[int], sampling: Sampling, *, shots: int, seed: int
+        self, dataset: Dataset, areas: np.ndarray, labels: Sequence[int], sampling: Sampling, *, shots: int, seed: int
     ) -> None:
         self.sampling, self.shots, self.seed = sampling, shots, seed
         pooled = pool_members(dataset, areas, labels, sampling)
+        for label in labels if sampling.top_up else ():
+            largest = np.argsort(-areas[:, label], kind="stable")[: shots + 1]
+            pooled[largest, label] = areas[largest, label] > 0
         pooled &= pooled.sum(0) > shots
         self.pools = {label: np.flatnonzero(pooled[:, label]) for label in np.flatnonzero(pooled.any(0)).tolist()}
         if not self.pools:
@@ -143,9 +148,9 @@ class EpisodeSampler:
 
 
 def pool_members(
-    dataset: Dataset, areas: np.ndarray, labels: Iterable[int], sampling: Sampling
+    dataset: Dataset, areas: np.ndarray, labels: Sequence[int], sampling: Sampling
 ) -> Bool[np.ndarray, "images classes"]:
     pixels = np.array([example.size[0] * example.size[1] for example in dataset.examples])[:, None]
     pooled = areas >= np.maximum(max(sampling.least_pixels, 1), sampling.least_share * pixels)
-    pooled &= np.isin(np.arange(len(dataset.classes)), list(labels))
+    pooled &= np.isin(np.arange(len(dataset.classes)), labels)
     return pooled & (pooled.sum(1, keepdims=True) == 1) if sampling.one_class else pooled

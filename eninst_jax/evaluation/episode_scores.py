@@ -31,7 +31,7 @@ def draw_episodes(
     dataset: Dataset, areas: np.ndarray, fold: str, *, protocol: str, shots: int, count: int | None, seed: int
 ) -> list[Episode]:
     """A fold's test episodes: by default as many as the paper has. They depend on no model."""
-    sampling = Sampling() if protocol == "pfenet" else denet_sampling(fold, one_class=True)
+    sampling = Sampling(top_up=True) if protocol == "pfenet" else denet_sampling(fold, one_class=True)
     count = count or (20_000 if protocol == "pfenet" and "coco" in fold else 1000)
     sampler = EpisodeSampler(
         dataset, areas, labels_named(dataset, novel_classes(fold)), sampling, shots=shots, seed=seed

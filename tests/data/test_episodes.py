@@ -64,6 +64,11 @@ def test_episodes_follow_from_the_seed():
     assert first == again != other
 
 
+def test_a_small_pool_is_topped_up_with_the_largest_masks():
+    for episode in draw(Sampling(least_pixels=10_000, top_up=True, by="class"), 6):
+        assert sorted(AREAS[[episode.query, *episode.supports], episode.label]) == sorted(AREAS[:, episode.label])[-3:]
+
+
 def test_too_few_images_are_refused():
     with pytest.raises(UserError, match="in 41 images"):
         draw(Sampling(least_pixels=1), shots=40)
