@@ -45,7 +45,7 @@ class Checkpoints:
                 f"{self.folder / str(step)}: cannot restore this checkpoint ({first_line(error)}). If the data's "
                 "classes changed, choose another --workdir; if it is damaged, delete it to go on from the one before."
             ) from error
-        return jax.tree.structure((state, frozen)).unflatten(restored[name] for name in named)
+        return jax.tree.unflatten(jax.tree.structure((state, frozen)), [restored[name] for name in named])
 
     def wait(self) -> None:
         with self._writing():

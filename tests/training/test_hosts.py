@@ -71,7 +71,7 @@ def test_a_host_that_fails_alone_says_why_and_ends_the_job(tmp_path):
     [
         ("'--workdir=%s/' + host", "the hosts don't share this folder"),
         ("'--workdir=%s', '--config.training.seed=' + host", "the hosts were given different configs"),
-        ("'--workdir=%s', '--config.poisoned=4-30'", "at step 5: error is nan"),
+        ("'--workdir=%s', '--config.poisoned=4-29'", "at step 5: error is nan"),
     ],
 )
 def test_every_host_gives_the_same_refusal(tmp_path, flags, message):

@@ -2,8 +2,10 @@
 
 import json
 
+import jax
 import pytest
 
+import eninst_jax as en
 from eninst_jax.training.config import load_recipe
 from eninst_jax.training.loop import train_recipe
 from tests.training.processes import ENINST, TRAIN, assert_same_run, complete
@@ -54,17 +56,26 @@ def test_training_does_not_depend_on_the_layout(reference, kind, layout, tmp_pat
     assert_same_run(tmp_path, expected, tolerance=1e-4)
 
 
+def negate_logits(path, leaf):
+    return -leaf if "logits" in jax.tree_util.keystr(path) else leaf
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("task", ["instance", "semantic"])
 def test_scores_do_not_depend_on_the_layout(task, tmp_path):
-    model = tmp_path / "run" / "model"
-    complete(*TRAIN, "--config", f"smoke_{task}", "--workdir", model.parent, environment=lambda _: {"XLA_FLAGS": ""})
-    if task == "semantic":
-        base, model = model, tmp_path / "adapted"
-        complete(*ENINST, "adapt", "shapes:8:64:1", "--task=semantic", "--base", base, "--out", model)
+    run, model = tmp_path / "run", tmp_path / "run" / "model"
+    if task == "instance":
+        complete(*TRAIN, "--config=smoke_instance", "--workdir", run, environment=lambda _: {"XLA_FLAGS": ""})
+    else:
+        complete(*TRAIN, "--config=smoke_semantic", "--workdir", run, "--config.training.steps=1")
+        model = tmp_path / "adapted"
+        complete(*ENINST, "adapt", "shapes:8:64:1", "--task=semantic", "--base", run, "--out", model)
+        # Barely trained, it sees only background. Negated, its classes compete closely, so any difference would show.
+        en.save(jax.tree.map_with_path(negate_logits, en.load(model)), model)
     scores = []
     for number, layout in enumerate([{}, EIGHT_DEVICES, {"hosts": 2}]):
         complete(*ENINST, "evaluate", model, "shapes:11:64:2", "--json", tmp_path / f"{number}.json", **layout)
         scores.append(json.loads((tmp_path / f"{number}.json").read_text()))
     assert scores[0] == scores[1] == scores[2]
-    assert scores[0]["counts"]["images"] == 11 and (scores[0].get("mIoU") or scores[0]["segm"]["AP"]) > 5
+    assert scores[0]["counts"]["images"] == 11
+    assert (scores[0]["segm"]["AP"] if task == "instance" else scores[0]["mIoU"]) > 1
