@@ -79,3 +79,16 @@ def test_scores_do_not_depend_on_the_layout(task, tmp_path):
     assert scores[0] == scores[1] == scores[2]
     assert scores[0]["counts"]["images"] == 11
     assert (scores[0]["segm"]["AP"] if task == "instance" else scores[0]["mIoU"]) > 1
+
+
+@pytest.mark.slow
+def test_episode_scores_do_not_depend_on_the_layout(shared_data, tmp_path):
+    run, data = tmp_path / "run", shared_data / "VOCdevkit/VOC2007/ImageSets/Segmentation/val.txt"
+    complete(*TRAIN, "--config=smoke_semantic", "--workdir", run, "--config.training.steps=1")
+    en.save(jax.tree.map_with_path(negate_logits, en.load(run)), tmp_path / "model")
+    command = ("-m", "launch.evaluate", "--model", tmp_path / "model", "--data", data, "--folds=pascal-0", "--shots=1")
+    scores = []
+    for number, layout in enumerate([{}, TWO_HOSTS]):
+        complete(*command, "--episodes=11", "--json", tmp_path / f"{number}.json", **layout)
+        scores.append(json.loads((tmp_path / f"{number}.json").read_text()))
+    assert scores[0] == scores[1] and scores[0]["1-shot"]["mIoU"] > 1
