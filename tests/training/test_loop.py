@@ -66,7 +66,7 @@ def test_a_work_folder_has_logs_checkpoints_and_the_model(unbroken):
         assert row["images_per_second"] > 0 and 0 <= row["input_wait"] <= 1
     assert checkpoints(unbroken) == [8, 12]
     assert json.loads((unbroken / "run.json").read_text())["config"]["training"]["steps"] == 12
-    assert store.load(unbroken / "model").variables["params"]["out"]["kernel"].shape == (48, 1)
+    assert store.load(unbroken / "model").variables["params"]["out"]["kernel"].shape == (128, 1)
 
 
 def test_tensorboard_has_the_same_scalars(unbroken):

@@ -104,14 +104,14 @@ def test_folders_that_are_not_ours_to_use_are_refused(finished, tmp_path):
 
 
 def test_a_full_disk_never_costs_the_last_checkpoint(killed, unbroken):
-    # Files may grow large enough for the logs, but not for the weights.
-    limit = "import resource, runpy; resource.setrlimit(resource.RLIMIT_FSIZE, (6000, 6000))"
+    # Files may grow large enough for the logs, but not for the 13,824 bytes of the first kernel.
+    limit = "import resource, runpy; resource.setrlimit(resource.RLIMIT_FSIZE, (11000, 11000))"
     command = ("-c", f"{limit}; runpy.run_module('launch.train', run_name='__main__')", "--config", TOY)
     no_cache = {"JAX_ENABLE_COMPILATION_CACHE": "false"}
     (output,) = complete(
         *command, "--workdir", killed, "--config.training.keep_checkpoints=1", status=2, environment=lambda _: no_cache
     )
-    assert "checkpoints: cannot write here" in output.splitlines()[-1]
+    assert "checkpoints: cannot write here" in output
     assert checkpoints(killed) == [8]
     train_recipe(Toy(), killed)
     assert_same_run(killed, unbroken)

@@ -43,7 +43,7 @@ class ToyArchitecture:
 class Network(nn.Module):
     @nn.compact
     def __call__(self, x):
-        x = nn.tanh(BatchNorm(name="norm")(conv(48, 3, use_bias=False, name="conv")(x), train=True))
+        x = nn.tanh(BatchNorm(name="norm")(conv(128, 3, use_bias=False, name="conv")(x), train=True))
         return nn.Dense(1, name="out")(x.mean((1, 2)))[:, 0]
 
 
