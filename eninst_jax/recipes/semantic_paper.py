@@ -6,7 +6,6 @@ from typing import Any
 
 import flax.linen as nn
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
@@ -38,8 +37,16 @@ class PaperSemanticBase(SemanticBase):
         variables = {}
         if architecture.needs_features:
             variables["backbone"] = _start_of(architecture.backbone, architecture.extractor(), extractor_key)
-        variables |= jax.jit(architecture.init_heads)(heads_key, variables.get("backbone"))
-        if architecture.objectness and architecture.objectness.source and not self.objectness_model:
+
+        # Compiling the draws of a trunk's hundreds of kernels takes minutes. What is deleted here is not compiled.
+        def heads_without_trunk(key: PRNGKeyArray, backbone: Tree) -> Tree:
+            heads = architecture.init_heads(key, backbone)
+            for collection in heads.get("objectness", {}).values():
+                del collection["trunk"]
+            return heads
+
+        variables |= jax.jit(heads_without_trunk)(heads_key, variables.get("backbone"))
+        if architecture.objectness and not self.objectness_model:
             trunk = _start_of(architecture.objectness, architecture.objectness.network(), trunk_key)
             for collection, tree in trunk.items():
                 variables["objectness"][collection]["trunk"] = tree
@@ -47,11 +54,17 @@ class PaperSemanticBase(SemanticBase):
 
 
 def _start_of(backbone: ConvBackbone, network: nn.Module, key: PRNGKeyArray) -> Tree:
-    images = jnp.zeros((1, 32, 32, 3))
-    if not backbone.source:
-        return jax.jit(network.init)(key, images)
-    fill = hrnet_variables if backbone.kind == "hrnet" else resnet_variables
-    return fill(jax.eval_shape(network.init, key, images), backbone.source)
+    template = jax.eval_shape(network.init, key, np.zeros((1, 32, 32, 3), np.float32))
+    if backbone.source:
+        return (hrnet_variables if backbone.kind == "hrnet" else resnet_variables)(template, backbone.source)
+    rng = np.random.default_rng(np.asarray(jax.random.key_data(key)))
+
+    def draw(path: tuple, leaf: jax.ShapeDtypeStruct) -> np.ndarray:
+        if path[-1].key == "kernel":
+            return rng.standard_normal(leaf.shape, np.float32) * (2 * leaf.shape[-1] / leaf.size) ** 0.5
+        return np.full(leaf.shape, path[-1].key in ("scale", "var"), np.float32)
+
+    return jax.tree.map_with_path(draw, template)
 
 
 def _fresh_view(dataset: Dataset, augmentation: Augmentation, image: int, label: int, rng: np.random.Generator) -> Any:
