@@ -22,5 +22,5 @@ $(BIN)/pip:
 
 # .venv/.demo and .venv/.dev record that those extras are installed.
 .venv/.%: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --disable-pip-version-check --no-compile --editable ".[$*]"
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable ".[$*]"
 	touch $@

@@ -35,7 +35,7 @@ def adapt(
     """Learns the classes of `data`: from its boxes for the "instance" task, and from its masks for "semantic".
 
     `task` is the base model's own, or "instance" for a shipped one. `shots` draws that many objects a class, and
-    `classes` keeps only those named. If `base` was itself adapted, the result has its classes too.
+    `classes` keeps only those named. If `base` is an adapted compact model, its classes are kept.
     `backbone` is a folder with DINOv2's model.safetensors, to use instead of the hub.
     """
     if task not in (None, *TASKS):

@@ -3,7 +3,7 @@
 import collections
 import itertools
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -66,7 +66,7 @@ class Predictor:
         least = architecture.min_score if self._min_score is None else self._min_score
         return instances(out.on_photo(placement, size), size, classes, least)
 
-    def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Generator[Result, None, None]:
         """`map` in threads, so that files are read and written while the devices run. Few items are held at once."""
         workers = len(self._devices) + 1
         waiting: collections.deque[Future[Result]] = collections.deque()

@@ -15,6 +15,7 @@ from eninst_jax.records import Size
 _SMALLEST_CROP = 96
 # A box that a crop cuts by more than this no longer says where the object ends.
 _LEAST_VISIBLE = 0.8
+_SMALLEST_SHARE = 1 / 16
 _GRAY = (124, 116, 104)
 
 
@@ -42,9 +43,12 @@ def views_of(example: Example, count: int, canvas: Size, rng: np.random.Generato
     for number in range(count):
         zoom = number > 0 and not example.ignored.all()
         region = _region_around_object(example, usual, rng, shrink=not masks) if zoom else everything
-        image = _render(photo, region, side, Image.Resampling.BILINEAR, _GRAY)
-        ids = _render(id_map, region, side, Image.Resampling.NEAREST, 0) if id_map else np.zeros((side, side))
-        whole = (example.boxes - np.tile(region[:2], 2)) * side / np.tile(region[2:] - region[:2], 2)
+        # A region that passes the photo's edge shows copies of the photo, and so a crowd of smaller objects.
+        shifts = _tile_corners(region, photo.size) if zoom else np.zeros((1, 4), int)
+        image = _render(photo, region - shifts, side, Image.Resampling.BILINEAR, _GRAY)
+        ids = _render(id_map, region - shifts, side, Image.Resampling.NEAREST, 0) if id_map else np.zeros((side, side))
+        whole = (example.boxes + shifts[:, None]).reshape(-1, 4)
+        whole = (whole - np.tile(region[:2], 2)) * side / np.tile(region[2:] - region[:2], 2)
         boxes = whole.clip(0, side).astype(np.float32)
         cut = np.zeros(len(boxes), bool) if masks else _areas(boxes) < _LEAST_VISIBLE * _areas(whole)
         view = View(
@@ -52,8 +56,8 @@ def views_of(example: Example, count: int, canvas: Size, rng: np.random.Generato
             image=image,
             ids=ids.astype(np.int16),
             boxes=boxes,
-            labels=example.labels,
-            ignored=example.ignored | cut,
+            labels=np.tile(example.labels, len(shifts)),
+            ignored=np.tile(example.ignored, len(shifts)) | cut,
         )
         yield mirrored(view) if zoom and rng.random() < 0.5 else view
 
@@ -120,7 +124,9 @@ def _region_around_object(
     box, photo = example.boxes[rng.choice(len(weights), p=weights / weights.sum())], np.array(example.size[::-1])
     sides = box[2:] - box[:2]
     if shrink:
-        extent = np.maximum(usual * 2 ** (rng.uniform(-1, 1.3) + rng.uniform(-0.15, 0.15, 2)), sides)
+        # No further out than leaves this object about two tokens wide.
+        furthest = np.clip(np.log2(np.sqrt((sides / usual).prod()) / _SMALLEST_SHARE), 0, 2)
+        extent = np.maximum(usual * 2 ** (rng.uniform(-0.7, furthest) + rng.uniform(-0.15, 0.15, 2)), sides)
     else:
         extent = max(sides.max() / rng.uniform(0.3, 1), _SMALLEST_CROP) * 2 ** rng.uniform(-0.25, 0.25, 2)
         extent = np.maximum(extent, sides).clip(max=photo)
@@ -130,12 +136,20 @@ def _region_around_object(
     return np.concatenate([np.floor(start), np.ceil(start + extent)]).astype(int)
 
 
+def _tile_corners(region: Int[np.ndarray, "4"], size: tuple[int, int]) -> Int[np.ndarray, "tiles 4"]:
+    """Where the copies of a photo that meet the region start, each as (x, y, x, y)."""
+    columns, rows = (range(region[axis] // n * n, region[axis + 2], n) for axis, n in enumerate(size))
+    return np.array([(x, y, x, y) for y in rows for x in columns])
+
+
 def _render(
-    source: Image.Image, region: np.ndarray, side: int, resample: int, fill: int | tuple[int, ...]
+    source: Image.Image, regions: Int[np.ndarray, "n 4"], side: int, resample: int, fill: int | tuple[int, ...]
 ) -> np.ndarray:
-    inside = region.clip(0, np.tile(source.size, 2))
-    placed = np.round((inside - np.tile(region[:2], 2)) * side / np.tile(region[2:] - region[:2], 2)).astype(int)
-    placed[2:] = np.maximum(placed[2:], placed[:2] + 1)
+    """Draws what lies in each of the regions on one square."""
     canvas = Image.new(source.mode, (side, side), fill)
-    canvas.paste(source.resize(tuple(placed[2:] - placed[:2]), resample, box=tuple(inside)), tuple(placed[:2]))
+    for region in regions:
+        inside = region.clip(0, np.tile(source.size, 2))
+        placed = np.round((inside - np.tile(region[:2], 2)) * side / np.tile(region[2:] - region[:2], 2)).astype(int)
+        size = np.maximum(placed[2:] - placed[:2], 1)
+        canvas.paste(source.resize(tuple(size), resample, box=tuple(inside)), tuple(placed[:2]))
     return np.asarray(canvas)

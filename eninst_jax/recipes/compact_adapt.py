@@ -4,6 +4,7 @@ import dataclasses
 import math
 from collections.abc import Iterator
 
+import jax
 import numpy as np
 
 from eninst_jax.backbones.dinov2 import PATCH
@@ -28,11 +29,13 @@ _LEAST_SPAN = 2.0
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class CompactAdaptation:
     # With fewer photos than this, each gives several views, at other scales.
-    least_views: int = 36
+    least_views: int = 24
     # Of fine-tuning: between these counts, so many for each view. (0, 0) leaves the mask heads as they are.
     steps: tuple[int, int] = (100, 400)
     steps_a_view: float = 2.5
     learning_rate: float = 7e-4
+    # The heads end this far along the line from their old weights to the tuned ones, which overfit the few boxes.
+    tuned_share: float = 0.6
     loss: MaskLoss = MaskLoss(projection_weight=0.5, pairwise_weight=0.5, box_prompts=1)
     classes: Classes = Classes()
 
@@ -54,7 +57,9 @@ def adapt_compact(
     kept = [label for label, match in enumerate(retaught) if base.base and match is None]
     classes = (*(base.classes[label] for label in kept), *shots.classes)
 
-    def finish(heads: Tree) -> Model:
+    def finish(tuned: Tree) -> Model:
+        start = jax.device_get(base.variables["heads"])
+        heads = jax.tree.map(lambda old, new: old + settings.tuned_share * (new - old), start, tuned)
         variables = base.variables | {"heads": heads}
         variables |= novel_classifiers(
             architecture.heads, variables, encoded, len(shots.classes), kept, settings.classes, seed

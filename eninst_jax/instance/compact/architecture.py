@@ -38,7 +38,7 @@ class CompactInstance:
     # Photos are stretched to a square of this side, or to a strip of the same area. A multiple of 224.
     side: int = 448
     imr: Imr | None = Imr()
-    min_score: float = 0.4
+    min_score: float = 0.45
 
     def __post_init__(self) -> None:
         if self.side < 224 or self.side % 224:
@@ -90,16 +90,16 @@ class CompactInstance:
         def outline(masks: Array) -> tuple[Array, Array, Array]:
             fine = self.heads.outline(variables["heads"], scene, mask_prompts(masks))
             logits = _refine(fine, self.imr) if options.refine and self.imr else fine.logits
-            return fine.windows, jax.nn.sigmoid(logits), jax.nn.sigmoid(fine.quality)
+            return fine.windows, jax.nn.sigmoid(logits), _trust(fine)
 
-        windows, probabilities, qualities = _map_wanted(outline, masks[kept], valid)
+        windows, probabilities, trust = _map_wanted(outline, masks[kept], valid)
         windows = jnp.where(valid[:, None], windows, jnp.array([0, 0, 1, 1]))
         boxes = from_cells(mask_extents(probabilities > 0.5), windows, self.heads.cells)
         valid &= boxes[:, 2] > boxes[:, 0]
-        rows, labels, scores = _rank(classes[kept] * (valid * qualities)[:, None], probabilities, windows, scene.grid)
+        rows, labels, scores = _rank(classes[kept] * (valid * trust)[:, None], probabilities, windows, scene.grid)
         scores, best = jax.lax.top_k(scores, min(options.max_detections, len(scores)))
         rows = rows[best]
-        return Detections(boxes[rows], scores, labels[best], scores > 1e-3, windows[rows], probabilities[rows])
+        return Detections(boxes[rows], scores, labels[best], scores > _LEAST_SCORE, windows[rows], probabilities[rows])
 
     def _locate(
         self, variables: Tree, scene: Scene, tokens: Array, allowed: Array | None, *, seeds: int
@@ -115,6 +115,13 @@ class CompactInstance:
         by_region = classify(variables["classifiers"]["regions"], pool(weights, features))
         classes = jnp.sqrt(weights @ by_token * by_region)
         return masks, classes, wanted * classes.max(-1) * jax.nn.sigmoid(quality)
+
+
+def _trust(fine: Outlines) -> Float[Array, " n"]:
+    """A mask counts for less if its head expects a low IoU, or if its own cells are undecided."""
+    inside = fine.logits > 0
+    certainty = (jax.nn.sigmoid(fine.logits) * inside).sum((1, 2)) / jnp.maximum(inside.sum((1, 2)), 1)
+    return jax.nn.sigmoid(fine.quality) ** 2 * certainty**4
 
 
 def _refine(fine: Outlines, settings: Imr) -> Float[Array, "n cells cells"]:
@@ -133,4 +140,4 @@ def _rank(
     rows, labels = jnp.repeat(jnp.arange(len(scores)), scores.shape[1]), labels.ravel()
     iou, covered = mask_overlaps(paste_masks(probabilities, windows * 3 / PATCH, (3 * grid[0], 3 * grid[1])))
     overlaps = (0.5 * iou + 0.5 * covered**2).clip(max=0.95)[rows][:, rows] * (labels[:, None] == labels)
-    return rows, labels, decay_duplicates(scores.ravel(), overlaps)
+    return rows, labels, jnp.sqrt(decay_duplicates(scores.ravel(), overlaps))
