@@ -53,6 +53,8 @@ def prepare_process() -> None:
             os.environ["JAX_COMPILATION_CACHE_DIR"] = str(cache)
             os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(2**30))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.2")
+    if not os.isatty(2):
+        os.environ.setdefault("TQDM_MININTERVAL", "10")  # A log file gets a line now and then, not ten a second.
     if platform.libc_ver()[0] == "glibc":
         # XLA frees and allocates its buffers on every call, and glibc would map and zero fresh pages each time.
         for option, value in ((_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, 2**30), (_M_ARENA_MAX, 1)):
