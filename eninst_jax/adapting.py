@@ -10,6 +10,7 @@ import jax
 from eninst_jax.data.dataset import Dataset
 from eninst_jax.data.reading import read_dataset
 from eninst_jax.data.shots import draw_shots, drop_empty_classes, select_classes
+from eninst_jax.data.splits import match_names
 from eninst_jax.errors import UserError
 from eninst_jax.model import Model
 from eninst_jax.records import Category
@@ -59,19 +60,19 @@ def adapt(
         model = adapt_semantic(base, dataset)
     else:
         model = pkgutil.resolve_name(_INSTANCE_RECIPES[base.architecture.name])(base, dataset, seed=seed)
+    categories = _stable_ids(model.classes, base.classes if base.base else ())
     # Through the host, so that no array stays tied to the mesh that trained it.
-    return jax.device_put(jax.device_get(model)).replace(
-        classes=_distinct_ids(model.classes), base=store.identity(base)
+    return jax.device_put(jax.device_get(model)).replace(classes=categories, base=store.identity(base))
+
+
+def _stable_ids(classes: tuple[Category, ...], old: tuple[Category, ...]) -> tuple[Category, ...]:
+    """A model's `old` classes keep their ids. Separate label files reuse ids, so a new class may need a free one."""
+    free = itertools.count(max((c.id for c in (*old, *classes) if isinstance(c.id, int)), default=0) + 1)
+    taken, matches = {c.id for c in old}, match_names([c.name for c in classes], [c.name for c in old])
+    return tuple(
+        Category(old[match].id if match is not None else next(free) if new.id in taken else new.id, new.name)
+        for new, match in zip(classes, matches, strict=True)
     )
-
-
-def _distinct_ids(classes: tuple[Category, ...]) -> tuple[Category, ...]:
-    """Separate label files reuse ids, so a class added to a model may need a free one."""
-    free = itertools.count(max((c.id for c in classes if isinstance(c.id, int)), default=0) + 1)
-    names: dict[int | str, str] = {}
-    for category in classes:
-        names[next(free) if category.id in names else category.id] = category.name
-    return tuple(itertools.starmap(Category, names.items()))
 
 
 def _named_classes(dataset: Dataset, names: Iterable[str]) -> Dataset:

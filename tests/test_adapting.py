@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import eninst_jax as en
+from eninst_jax import adapting
 from eninst_jax.data.shapes import shapes_dataset
 from eninst_jax.recipes import compact_adapt
 from eninst_jax.records import Category
@@ -41,6 +42,12 @@ def test_an_adapted_model_grows(first):
     assert [category.name for category in grown.classes] == ["coin", "tile", "sail"]
     assert [category.id for category in grown.classes] == [1, 4, 3]
     assert min(en.evaluate(grown, SCORED)["segm"]["per_class"].values()) > 60
+
+
+def test_growing_never_moves_an_id_to_another_class():
+    old = tuple(map(Category, (1, 2, 3), "abc"))
+    grown = adapting._stable_ids(tuple(map(Category, (1, 3, 1, 2, 9), "acBde")), old)
+    assert [category.id for category in grown] == [1, 3, 2, 10, 9]
 
 
 @pytest.mark.parametrize(("box", "side"), [(100, 448), (40, 672), (20, 896), (2, 896)])

@@ -13,9 +13,9 @@ from eninst_jax.weights.store import load
 
 
 def run(model_path: str, data: str, images: str | None, json_path: Path | None, gtoe: bool, refine: bool) -> None:
-    if json_path:
-        check_file(json_path, source=data)
     dataset = read_dataset(data, images=images, split="val")
+    if json_path:
+        check_file(json_path, source=dataset.source)
     for note in dataset.notes:
         say(note)
     scores = evaluate(load(model_path), dataset, gtoe=gtoe, refine=refine)

@@ -10,7 +10,7 @@ from eninst_jax.weights.store import save
 
 
 def run(checkpoint: Path, out: Path, **options: Any) -> None:
-    check_folder(out, kind="model")
+    check_folder(out, kind="base model")
     model = import_checkpoint(checkpoint, **options)
     save(model, out)
     say(f"saved the CondInst model of {len(model.classes)} classes in {out}")

@@ -39,6 +39,9 @@ def reporting(interrupted: str = "interrupted.") -> Iterator[None]:
     except UserError as error:
         say(error)
         sys.exit(2)
+    except BrokenPipeError:  # As after `| head`. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
     except KeyboardInterrupt:
         say(interrupted)
         sys.exit(130)

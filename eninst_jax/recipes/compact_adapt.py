@@ -47,6 +47,8 @@ def adapt_compact(
     assert isinstance(base.architecture, CompactInstance)
     architecture = dataclasses.replace(base.architecture, side=max(base.architecture.side, _fitting_side(shots)))
     each = math.ceil(settings.least_views * (448 / architecture.side) ** 2 / len(shots.examples))
+    if any(len(set(architecture.place(example.size).canvas)) > 1 for example in shots.examples):
+        each = max(each, 3)  # A panorama's first view is at half the scale that it has in prediction.
     views = _views(shots, each, architecture, seed)
     count, backbone = each * len(shots.examples), base.variables["backbone"]
     encoded = encode_views(views, count, architecture.side, architecture.backbone, backbone)

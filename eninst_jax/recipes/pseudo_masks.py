@@ -49,6 +49,6 @@ def _paint(view: View, index: int, probabilities: Float[np.ndarray, "h w"], wind
     ids = view.ids[int(top) : int(bottom), int(left) : int(right)]
     mask, (y, x) = paste_crop(probabilities, window - np.array([left, top, left, top]), (ids.shape[0], ids.shape[1]))
     if mask.sum() < _LEAST_FILL * ids.size:
-        ids[ids == 0] = index + 1
+        ids[...] = index + 1
     else:
         ids[y : y + mask.shape[0], x : x + mask.shape[1]][mask] = index + 1

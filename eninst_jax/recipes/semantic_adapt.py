@@ -9,6 +9,7 @@ from eninst_jax.data.files import some
 from eninst_jax.data.images import place_image
 from eninst_jax.data.label_maps import place_target
 from eninst_jax.data.limits import MAX_LABEL_MAP_CLASSES
+from eninst_jax.data.splits import match_names
 from eninst_jax.errors import UserError
 from eninst_jax.model import Model
 from eninst_jax.records import Tree
@@ -19,8 +20,8 @@ from eninst_jax.semantic.episodic import Episodic
 def adapt_semantic(base: Model, shots: Dataset) -> Model:
     """Adds the classes of `shots` to those that `base` has. One that it already has, by name, is replaced."""
     architecture = _adaptable(base)
-    names = {category.name for category in shots.classes}
-    kept = [label for label, category in enumerate(base.classes) if category.name not in names]
+    retaught = match_names([old.name for old in base.classes], [new.name for new in shots.classes])
+    kept = [label for label, match in enumerate(retaught) if match is None]
     if len(kept) + len(shots.classes) > MAX_LABEL_MAP_CLASSES:
         raise UserError(
             f"{shots.source}: the model would have {len(kept) + len(shots.classes)} classes, and a label map holds "

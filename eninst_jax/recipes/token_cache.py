@@ -1,5 +1,7 @@
 """A frozen backbone's tokens, computed once and kept on disk, so that memory does not grow with the data."""
 
+import math
+import shutil
 import tempfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -11,11 +13,16 @@ from jaxtyping import Array, Float, UInt8
 from tqdm import tqdm
 
 from eninst_jax.backbones.dinov2 import Dinov2
+from eninst_jax.errors import UserError
 from eninst_jax.records import Tree
 
 
 def disk_array(shape: tuple[int, ...], dtype: type) -> np.ndarray:
     """An array in a temporary file that has no name, so that nothing is left behind however the process ends."""
+    # The file is sparse, and filling it on a full disk would kill the process with no message.
+    needed, folder = math.prod(shape) * np.dtype(dtype).itemsize, tempfile.gettempdir()
+    if needed > shutil.disk_usage(folder).free:
+        raise UserError(f"{folder}: too full for {needed / 1e9:.1f} GB of features. Set TMPDIR, or use fewer photos.")
     with tempfile.TemporaryFile() as file:
         return np.memmap(file, dtype, "w+", shape=shape)
 

@@ -45,7 +45,8 @@ def save(model: Model, path: str | os.PathLike, *, omit_backbone: bool = False) 
     arrays = _flat_arrays(_without_dinov2(model) if omit_backbone else model.variables)
     blueprint = msgspec.structs.asdict(Blueprint.of(model))
     description = _Description(**blueprint, format_version=FORMAT_VERSION, checksum=_checksum(arrays, model.classes))
-    with replacing_folder(Path(path).expanduser(), kind="model") as folder:
+    # A base model may have taken days, so an adapted one never replaces it.
+    with replacing_folder(Path(path).expanduser(), kind="model" if model.base else "base model") as folder:
         (folder / WEIGHTS_FILE).write_bytes(safetensors.numpy.save(arrays))
         (folder / DESCRIPTION_FILE).write_bytes(msgspec.json.format(msgspec.json.encode(description)) + b"\n")
 

@@ -13,17 +13,16 @@ def white_box(size, box):
     return Example.from_arrays(image, masks=[image[..., 0] > 0])
 
 
-def white_extent(image):
-    rows, columns = np.nonzero(image.min(-1) > 190)
-    return [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]
-
-
 @pytest.mark.parametrize(("size", "canvas"), [((200, 300), (224, 224)), ((100, 900), (112, 448))])
 @pytest.mark.parametrize("masks", [False, True])
 def test_boxes_and_masks_follow_the_pixels(size, canvas, masks):
     for view in views_of(white_box(size, (40, 20, 130, 80)), 12, canvas, np.random.default_rng(0), masks=masks):
         assert view.image.shape == (224, 224, 3)
-        np.testing.assert_allclose(view.boxes[0], white_extent(view.image), atol=2)
+        rows, columns = np.nonzero(view.image.min(-1) > 190)
+        points, boxes = np.stack([columns, rows], -1)[:, None] + 0.5, view.boxes
+        assert ((points > boxes[:, :2] - 2) & (points < boxes[:, 2:] + 2)).all(-1).any(1).all()
+        for left, top, right, bottom in boxes.round().astype(int):
+            assert (view.image[top + 2 : max(bottom - 2, 0), left + 2 : max(right - 2, 0)] > 190).all()
         if masks:
             np.testing.assert_allclose(with_tight_boxes(view).boxes, view.boxes, atol=2)
 

@@ -26,6 +26,12 @@ def test_a_model_survives_saving_and_moving(shapes_model, tmp_path):
     assert_same(en.load(tmp_path / "there"), model)
 
 
+def test_an_adapted_model_does_not_replace_a_base_model(shapes_model, tmp_path):
+    en.save(shapes_model, tmp_path)
+    with pytest.raises(en.UserError, match="base model"):
+        en.save(shapes_model.replace(base="other"), tmp_path)
+
+
 def test_an_omitted_backbone_comes_from_a_folder(shapes_model, tmp_path):
     random_dinov2(tmp_path)
     en.save(shapes_model, tmp_path / "light", omit_backbone=True)

@@ -8,7 +8,7 @@ from eninst_jax.errors import UserError
 
 T = TypeVar("T")
 _SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
-_SPLITS |= dict.fromkeys(("val", "valid", "validation"), "val")
+_SPLITS |= dict.fromkeys(("val", "valid", "validation", "eval", "evaluation", "dev", "holdout"), "val")
 _PREFERENCES = {"train": ("train", "val", "test"), "val": ("val", "test", "train"), "test": ("test", "val", "train")}
 
 

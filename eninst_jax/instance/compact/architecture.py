@@ -19,7 +19,7 @@ from eninst_jax.instance.imr import Imr, refine_instances
 from eninst_jax.model import Detections, DetectOptions
 from eninst_jax.ops.chunks import map_wanted
 from eninst_jax.ops.nms import suppress
-from eninst_jax.ops.windows import from_cells, mask_extents, paste_masks
+from eninst_jax.ops.windows import box_coverage, from_cells, mask_extents, paste_masks
 from eninst_jax.records import Placement, Size, Tree
 
 # Work on seeds and masks below these is skipped.
@@ -87,14 +87,18 @@ class CompactInstance:
         candidates = jnp.where(scores > _LEAST_SCORE, scores, -jnp.inf)
         kept, valid = suppress(candidates, lambda index: overlaps[index], threshold=0.6, count=capacity)
 
-        def outline(masks: Array) -> tuple[Array, Array, Array]:
+        def outline(masks: Array) -> tuple[Array, Array, Array, Array]:
             fine = self.heads.outline(variables["heads"], scene, mask_prompts(masks))
-            logits = _refine(fine, self.imr) if options.refine and self.imr else fine.logits
-            return fine.windows, jax.nn.sigmoid(logits), _trust(fine)
+            extents, probabilities = mask_extents(fine.logits > 0), jax.nn.sigmoid(fine.logits)
+            if options.refine and self.imr:
+                # Further out, IMR would take specks of any neighbour that looks like the object.
+                near = box_coverage(extents + jnp.array([-1, -1, 1, 1]), (self.heads.cells, self.heads.cells))
+                probabilities = near * jax.nn.sigmoid(_refine(fine, self.imr))
+            return fine.windows, extents, probabilities, _trust(fine)
 
-        windows, probabilities, trust = _map_wanted(outline, masks[kept], valid)
+        windows, extents, probabilities, trust = _map_wanted(outline, masks[kept], valid)
         windows = jnp.where(valid[:, None], windows, jnp.array([0, 0, 1, 1]))
-        boxes = from_cells(mask_extents(probabilities > 0.5), windows, self.heads.cells)
+        boxes = from_cells(extents, windows, self.heads.cells)
         valid &= boxes[:, 2] > boxes[:, 0]
         rows, labels, scores = _rank(classes[kept] * (valid * trust)[:, None], probabilities, windows, scene.grid)
         scores, best = jax.lax.top_k(scores, min(options.max_detections, len(scores)))
