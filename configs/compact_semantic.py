@@ -12,13 +12,13 @@ from eninst_jax.data.base_split import BaseSplit
 from eninst_jax.data.episodes import Sampling
 from eninst_jax.data.splits import VOC_CLASSES
 from eninst_jax.recipes.semantic_compact import CompactSemanticBase
-from eninst_jax.semantic.compact import CompactSemantic
+from eninst_jax.semantic.compact import CompactComparison, CompactSemantic
 from eninst_jax.training.config import as_config
 from eninst_jax.training.job import Optimizer, Training
 
 ARCHITECTURES = {
     "learned": CompactSemantic(),
-    "none": CompactSemantic(objectness=None),
+    "none": CompactSemantic(objectness=None, comparison=CompactComparison(offset=0.6)),
     "true": CompactSemantic(objectness=None, true_objectness=True),
 }
 

@@ -23,13 +23,13 @@ def get_config() -> ConfigDict:
         objectness=None,
         comparison=PaperComparison(width=32, scales=(9, 5)),
     )
-    optimizer = Optimizer(kind="adamw", learning_rate=3e-3, schedule="cosine", warmup_steps=10, clip_norm=2.0)
+    optimizer = Optimizer(kind="adamw", learning_rate=2e-3, schedule="cosine", warmup_steps=10, clip_norm=2.0)
     return as_config(
         PaperSemanticBase(
             architecture=architecture,
             data=BaseSplit(sources=("shapes:64:65:0",)),
             sampling=Sampling(least_pixels=64),
             augmentation=Augmentation(kind="stretch"),
-            training=Training(steps=200, batch_size=8, optimizer=optimizer, log_every=5, checkpoint_every=10),
+            training=Training(steps=600, batch_size=8, optimizer=optimizer, log_every=5, checkpoint_every=20),
         )
     )

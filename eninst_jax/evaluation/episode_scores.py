@@ -50,7 +50,7 @@ def score_episodes(
     for episode in ordered:
         by_query.setdefault(episode.query, []).append(episode)
     queries = tqdm(host_share(list(by_query.values())), desc="Scoring", unit="query", leave=False)
-    counts = {}
+    counts: dict[Episode, Overlaps] = {}
     for episodes, found in zip(by_query.values(), join_shares(map(run.overlaps, queries)), strict=True):
         counts.update(zip(episodes, found, strict=True))
 

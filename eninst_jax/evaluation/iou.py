@@ -76,7 +76,7 @@ class IoU:
         truth = self._truth_as[example.read_label_map()]
         counts = overlaps(self._found_as[found.labels], truth, len(self._names) + 1)
         self._totals += counts
-        self._known += np.count_nonzero(truth != IGNORE_LABEL)
+        self._known += int(np.count_nonzero(truth != IGNORE_LABEL))
         self._images += 1
 
     def result(self) -> dict[str, Any]:

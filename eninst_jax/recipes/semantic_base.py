@@ -95,7 +95,7 @@ class SemanticBase(abc.ABC):
 
         def finish(params: Tree, stats: Tree, frozen: Tree) -> Model:
             classes = () if architecture.comparison else OBJECT_CLASSES
-            return Model(self.saved_variables(_join(params, stats, frozen)), architecture, classes)  # type: ignore[arg-type]
+            return Model(self.saved_variables(_join(params, stats, frozen)), architecture, classes)
 
         return Job(
             init=init,
@@ -115,7 +115,7 @@ class SemanticBase(abc.ABC):
         model = store.load(path)
         source = model.architecture
         if not isinstance(source, type(architecture)) or source.objectness is None:
-            raise UserError(f"{path}: it has no {architecture.name} objectness network. Name a model that has.")  # type: ignore[attr-defined]
+            raise UserError(f"{path}: it has no {architecture.name} objectness network. Name a model that has.")
         novel = set(map(class_key, self.data.novel))
         if leaked := [name for name in source.trained_on if class_key(name) in novel]:
             raise UserError(f"{path}: it was trained on the novel classes {some(leaked)}. Name this fold's own model.")

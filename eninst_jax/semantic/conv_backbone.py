@@ -45,4 +45,5 @@ HRNET_W48 = ConvBackbone(kind="hrnet", source="timm/hrnet_w48.ms_in1k", blocks=(
 
 def joined_branches(branches: list[Array], like: int) -> Float[Array, "b y x c"]:
     """HRNet's branches side by side, on the grid of the one at position `like`."""
-    return jnp.concatenate([resize_half_pixel(branch, branches[like].shape[1:3]) for branch in branches], -1)
+    _, rows, columns, _ = branches[like].shape
+    return jnp.concatenate([resize_half_pixel(branch, (rows, columns)) for branch in branches], -1)

@@ -22,6 +22,7 @@ from eninst_jax.semantic.comparison import Comparison, Episodes, Prediction
 class Episodic(abc.ABC):
     """A family says what its three parts are. Everything that runs them is here."""
 
+    name: ClassVar[str]
     task: ClassVar[Literal["semantic"]] = "semantic"
 
     # The side of the square input.
