@@ -80,4 +80,4 @@ class CompactBase:
 
 
 def _masked(example: Example) -> bool:
-    return any(example.has_mask(index) for index in np.flatnonzero(~example.ignored))
+    return any(example.has_mask(index) for index in np.flatnonzero(~example.ignored).tolist())

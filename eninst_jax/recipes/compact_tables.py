@@ -51,7 +51,9 @@ def view_tables(
     """Rows of single "tokens", and of "regions": the tokens pooled under an object's mask or a located one."""
     objects = np.flatnonzero(~view.ignored)
     grid = tokens.shape[:2]
-    coverages = np.array([token_coverage(view, index).ravel() for index in objects]).reshape(-1, grid[0] * grid[1])
+    coverages = np.array([token_coverage(view, index).ravel() for index in objects.tolist()]).reshape(
+        -1, grid[0] * grid[1]
+    )
     labels, chances = view.labels[objects] + 1, coverages.astype(float) ** 3
     chances /= chances.sum(1, keepdims=True)
     unknown = _touched(view.boxes[view.ignored], grid)

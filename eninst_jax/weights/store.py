@@ -114,7 +114,7 @@ def _flat_arrays(variables: Tree) -> dict[str, np.ndarray]:
 
 
 def _nested(arrays: dict[str, np.ndarray]) -> Tree:
-    leaves = {name.removesuffix("/"): {} if name.endswith("/") else array for name, array in arrays.items()}
+    leaves: Tree = {name.removesuffix("/"): {} if name.endswith("/") else array for name, array in arrays.items()}
     return traverse_util.unflatten_dict(leaves, sep="/")
 
 

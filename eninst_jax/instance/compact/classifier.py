@@ -5,6 +5,7 @@ import functools
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
@@ -14,7 +15,7 @@ from eninst_jax.instance.ncc import ncc_basis, ncc_coefficients, ncc_kernel
 from eninst_jax.records import Tree
 
 
-def whitening(rows: Float[Array, "n width"], shrinkage: float = 1.0) -> Tree:
+def whitening(rows: Float[np.ndarray, "n width"], shrinkage: float = 1.0) -> Tree:
     """From unlabelled tokens. It damps the directions in which all photos vary, which few shots can't reveal."""
     mean = rows.mean(0)
     variances, axes = jnp.linalg.eigh(jnp.cov(rows, rowvar=False))

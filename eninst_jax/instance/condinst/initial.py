@@ -16,7 +16,11 @@ _PRIOR_BIAS = -math.log(99)
 def initial_variables(key: PRNGKeyArray, shapes: Tree) -> Tree:
     """Fills `variable_shapes`, or a part of it."""
     rng = np.random.default_rng(np.asarray(jax.random.key_data(key)))
-    return path_aware_map(lambda path, leaf: np.asarray(_draw(rng, path[1:], leaf.shape, shapes), np.float32), shapes)
+
+    def fill(path: tuple, leaf: np.ndarray) -> np.ndarray:
+        return np.asarray(_draw(rng, path[1:], leaf.shape, shapes), np.float32)
+
+    return path_aware_map(fill, shapes)
 
 
 def initial_layer(key: PRNGKeyArray, name: str, kernel_shape: tuple[int, ...]) -> Tree:
