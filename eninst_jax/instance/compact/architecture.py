@@ -23,7 +23,7 @@ from eninst_jax.ops.windows import box_coverage, from_cells, mask_extents, paste
 from eninst_jax.records import Placement, Size, Tree
 
 # Work on seeds and masks below these is skipped.
-_LEAST_PRIORITY = 0.05
+_LEAST_PRIORITY = 0.03
 _LEAST_SCORE = 0.02
 _map_wanted = functools.partial(map_wanted, chunk=8)
 

@@ -16,13 +16,16 @@ def spread_seeds(
     """
     cells = jnp.stack(jnp.divmod(jnp.arange(len(priorities)), grid[1]), -1)
 
-    def pick(priorities: Array, _: None) -> tuple[Array, tuple[Array, Array]]:
-        best = priorities.argmax()
-        nearness = 0.15 + 0.85 * jnp.exp(-jnp.square(cells - cells[best]).sum(-1) / 12)
-        lowered = priorities * (1 - nearness * (looks @ looks[best]).clip(0, 1) ** 2)
-        return lowered.at[best].set(0), (best, priorities[best])
+    def pick(carry: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
+        left, novelty = carry
+        best = (left * novelty).argmax()
+        alike = (looks @ looks[best]).clip(0, 1) ** 2
+        nearness = jnp.exp(-jnp.square(cells - cells[best]).sum(-1) / 10)
+        # Novelty has a floor, or the first few of many alike objects would leave no seeds for the rest.
+        lowered = (left * (1 - nearness * alike)).at[best].set(0), (novelty * (1 - 0.15 * alike)).clip(min=0.4)
+        return lowered, (best, left[best] * novelty[best])
 
-    return jax.lax.scan(pick, priorities, length=count)[1]
+    return jax.lax.scan(pick, (priorities, jnp.ones_like(priorities)), length=count)[1]
 
 
 def mask_overlaps(masks: Bool[Array, "n ..."]) -> tuple[Float[Array, "n n"], Float[Array, "n n"]]:
