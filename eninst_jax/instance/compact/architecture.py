@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float, Int, UInt8
 
 from eninst_jax.backbones.dinov2 import PATCH, Dinov2
 from eninst_jax.errors import UserError
-from eninst_jax.instance.compact.candidates import decay_duplicates, mask_overlaps, spread_seeds
+from eninst_jax.instance.compact.candidates import decay_duplicates, keep_small_islands, mask_overlaps, spread_seeds
 from eninst_jax.instance.compact.classifier import classify, describe, pool, pooling_weights
 from eninst_jax.instance.compact.heads import MaskHeads
 from eninst_jax.instance.compact.outliner import Outlines, mask_prompts
@@ -114,7 +114,7 @@ class CompactInstance:
         chosen, priorities = spread_seeds(by_token.max(-1), features, scene.grid, seeds)
         wanted = priorities > _LEAST_PRIORITY
         logits, quality = _map_wanted(functools.partial(self.heads.locate, variables["heads"], scene), chosen, wanted)
-        masks = jax.nn.sigmoid(logits)
+        masks = keep_small_islands(jax.nn.sigmoid(logits), chosen)
         weights = pooling_weights(masks)
         by_region = classify(variables["classifiers"]["regions"], pool(weights, features))
         classes = jnp.sqrt(weights @ by_token * by_region)

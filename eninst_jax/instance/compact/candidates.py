@@ -6,6 +6,9 @@ from jaxtyping import Array, Bool, Float, Int
 
 from eninst_jax.records import Size
 
+# In steps from token to token.
+_ISLAND_RADIUS = 5
+
 
 def spread_seeds(
     priorities: Float[Array, " tokens"], looks: Float[Array, "tokens width"], grid: Size, count: int
@@ -26,6 +29,23 @@ def spread_seeds(
         return lowered, (best, left[best] * novelty[best])
 
     return jax.lax.scan(pick, (priorities, jnp.ones_like(priorities)), length=count)[1]
+
+
+def keep_small_islands(
+    masks: Float[Array, "n rows columns"], seeds: Int[Array, " n"]
+) -> Float[Array, "n rows columns"]:
+    """Where a seed lies on a small island of its mask, drops the rest, which is most often alike neighbours."""
+
+    def grown(cells: Array) -> Array:
+        padded = jnp.pad(cells, ((0, 0), (1, 1), (1, 1)))
+        return cells | padded[:, 2:, 1:-1] | padded[:, :-2, 1:-1] | padded[:, 1:-1, 2:] | padded[:, 1:-1, :-2]
+
+    seeded = jax.nn.one_hot(seeds, masks[0].size, dtype=bool).reshape(masks.shape)
+    land = masks >= 0.6 * masks.max((1, 2), where=seeded, initial=0, keepdims=True)
+    island = jax.lax.fori_loop(0, _ISLAND_RADIUS, lambda _, cells: grown(cells) & land, seeded)
+    shore = grown(island)
+    is_small = ~(shore & land & ~island).any((1, 2), keepdims=True)
+    return jnp.where(is_small & ~shore, 0, masks)
 
 
 def mask_overlaps(masks: Bool[Array, "n ..."]) -> tuple[Float[Array, "n n"], Float[Array, "n n"]]:

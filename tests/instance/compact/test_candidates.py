@@ -1,7 +1,7 @@
 import jax.numpy as jnp
 import numpy as np
 
-from eninst_jax.instance.compact.candidates import decay_duplicates, mask_overlaps, spread_seeds
+from eninst_jax.instance.compact.candidates import decay_duplicates, keep_small_islands, mask_overlaps, spread_seeds
 
 
 def test_each_of_many_alike_objects_gets_a_seed():
@@ -9,6 +9,13 @@ def test_each_of_many_alike_objects_gets_a_seed():
     objects[::3, ::3] = 1
     seeds, left = spread_seeds(objects.ravel(), jnp.ones((objects.size, 1)), objects.shape, 300)
     assert set(seeds.tolist()) == set(np.flatnonzero(objects).tolist()) and left.min() > 0.03
+
+
+def test_only_a_small_island_is_cut_from_the_rest_of_its_mask():
+    row = jnp.array([[1.0, 1, 0.2, 0, *[1] * 12]])
+    small, large = keep_small_islands(jnp.stack([row, row]), jnp.array([0, 4]))
+    np.testing.assert_allclose(small[0], [1, 1, 0.2, *[0] * 13])
+    np.testing.assert_allclose(large, row)
 
 
 def test_overlaps_and_decay_worked_out_by_hand():
