@@ -23,7 +23,7 @@ def spread_seeds(
         left, novelty = carry
         best = (left * novelty).argmax()
         alike = (looks @ looks[best]).clip(0, 1) ** 2
-        nearness = jnp.exp(-jnp.square(cells - cells[best]).sum(-1) / 10)
+        nearness = jnp.exp(-jnp.square(cells - cells[best]).sum(-1) / 8)
         # Novelty has a floor, or the first few of many alike objects would leave no seeds for the rest.
         lowered = (left * (1 - nearness * alike)).at[best].set(0), (novelty * (1 - 0.15 * alike)).clip(min=0.4)
         return lowered, (best, left[best] * novelty[best])
