@@ -40,10 +40,9 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _evaluate(flags: argparse.Namespace) -> None:
-    import jax
-
     from eninst_jax.data.episodes import FOLDS, read_union
     from eninst_jax.evaluation.folds import score_folds
+    from eninst_jax.parallel import is_leader
 
     for source in [*flags.data, *flags.exclude] if flags.json else ():
         check_file(flags.json, source=source)
@@ -51,7 +50,7 @@ def _evaluate(flags: argparse.Namespace) -> None:
     dataset = read_union(flags.data, images=flags.images, excluded=flags.exclude)
     settings = {"protocol": flags.protocol, "seed": flags.seed}
     scores = score_folds(flags.model, dataset, folds, shots=flags.shots, episodes=flags.episodes, **settings)
-    if jax.process_index() > 0:
+    if not is_leader():
         return
     print(_table(scores))
     for setting, means in scores.items():

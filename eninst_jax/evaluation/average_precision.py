@@ -7,11 +7,9 @@ import hotcoco
 import numpy as np
 
 from eninst_jax.data.dataset import Dataset, Example
-from eninst_jax.data.files import some
 from eninst_jax.data.results import Instances
 from eninst_jax.data.rle import rle_area
-from eninst_jax.data.splits import match_names
-from eninst_jax.errors import UserError
+from eninst_jax.evaluation.classes import shared_classes
 from eninst_jax.records import Category
 
 _Record = dict[str, Any]
@@ -36,15 +34,7 @@ class AveragePrecision:
 
     def __init__(self, dataset: Dataset, classes: Sequence[Category]) -> None:
         self._names = [category.name for category in classes]
-        known = [category.name for category in dataset.classes]
-        # For each of the data set's labels, the model's.
-        self._labels = match_names(known, self._names)
-        self._shared = sorted({label for label in self._labels if label is not None})
-        if not self._shared:
-            raise UserError(
-                f"{dataset.source}: none of its classes ({some(known)}) is one of the model's ({some(self._names)}). "
-                "Use data with the same class names."
-            )
+        self._labels, self._shared = shared_classes(dataset, classes)
         self._images: list[_Record] = []
         self._truth: dict[str, list[_Record]] = {"segm": [], "bbox": []}
         self._found: dict[str, list[_Record]] = {"segm": [], "bbox": []}

@@ -7,10 +7,9 @@ import numpy as np
 from jaxtyping import Int, UInt8
 
 from eninst_jax.data.dataset import Dataset, Example
-from eninst_jax.data.files import some
 from eninst_jax.data.results import LabelMap
-from eninst_jax.data.splits import match_names
 from eninst_jax.errors import UserError
+from eninst_jax.evaluation.classes import shared_classes
 from eninst_jax.records import IGNORE_LABEL, Category
 
 # Intersections and then unions, for background and then each class.
@@ -51,18 +50,11 @@ class IoU:
     """
 
     def __init__(self, dataset: Dataset, classes: Sequence[Category]) -> None:
-        known, learned = [category.name for category in dataset.classes], [category.name for category in classes]
-        matches = match_names(known, learned)
-        shared = sorted({label for label in matches if label is not None})
-        if not shared:
-            raise UserError(
-                f"{dataset.source}: none of its classes ({some(known)}) is one of the model's ({some(learned)}). "
-                "Use data with the same class names."
-            )
+        matches, shared = shared_classes(dataset, classes)
         objects = ((example, index) for example in dataset.examples for index in range(len(example.labels)))
         if dataset.instance_counts().any() and not any(e.class_map or e.has_mask(index) for e, index in objects):
             raise UserError(f"{dataset.source}: it has boxes but no masks. Score a semantic model on data with masks.")
-        self._names = [learned[label] for label in shared]
+        self._names = [classes[label].name for label in shared]
         self._found_as, self._truth_as = np.zeros((2, 256), np.uint8)
         self._found_as[np.add(shared, 1)] = range(1, len(shared) + 1)
         for value, label in enumerate(matches[: IGNORE_LABEL - 1], 1):

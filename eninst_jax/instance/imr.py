@@ -14,6 +14,7 @@ from jaxtyping import Array, Bool, Float
 from eninst_jax.errors import UserError
 from eninst_jax.instance.mask_head import dynamic_head
 from eninst_jax.ops.edges import edge_ends, squared_distances
+from eninst_jax.ops.vectors import unit
 from eninst_jax.records import Tree
 
 # (one instance's parameters, its inputs) -> ([h, w] logits, [h, w, d] activations to compare with prototypes)
@@ -75,7 +76,7 @@ def refine_instance(
     """
     initial, activations = head(params, inputs)
     if settings.normalize:
-        activations, features = _unit(activations), _unit(features)
+        activations, features = unit(activations), unit(features)
     foreground, background = _affinities(jax.nn.sigmoid(initial), activations, box, valid, settings)
     # Eq. 6 is linear in the mask, so only its slope matters.
     slope = settings.unary_weight * (background - settings.foreground_weight * foreground)
@@ -115,10 +116,6 @@ def refine_instances(
     axes = (0, 0, 0 if features.ndim == 4 else None, 0, 0 if valid.ndim == 3 else None)
     refine = functools.partial(refine_instance, settings=settings, head=head)
     return jax.vmap(refine, axes)(params, inputs, features, boxes, valid)
-
-
-def _unit(vectors: Array) -> Array:
-    return vectors * jax.lax.rsqrt((vectors**2).sum(-1, keepdims=True) + 1e-12)
 
 
 def _affinities(mask: Array, activations: Array, box: Array, valid: Array, settings: Imr) -> tuple[Array, Array]:

@@ -13,6 +13,7 @@ from jaxtyping import Array, Float, Int, UInt8
 
 from eninst_jax.backbones.layers import conv
 from eninst_jax.ops.resize import adaptive_average
+from eninst_jax.ops.vectors import unit
 from eninst_jax.records import Size, Tree
 from eninst_jax.semantic.comparison import Comparison, Prediction
 from eninst_jax.semantic.upsampling import FACTOR, NeighbourWeights, upsample
@@ -23,10 +24,6 @@ _HALF_TRUSTED_TOKENS = 4.0
 _TARGET_WEIGHT = 0.3
 # Logits for each unit of cosine. The head is as sure of a dog on a cat as of a cat there, and prototypes are not.
 _LIKENESS_GAIN = 40.0
-
-
-def _unit(x: Array) -> Array:
-    return x * jax.lax.rsqrt(jnp.square(x).sum(-1, keepdims=True) + 1e-12)
 
 
 def _shares(weights: Float[Array, "b n"]) -> Float[Array, "b n"]:
@@ -45,7 +42,7 @@ class Round(nn.Module):
         # The query's own confident tokens are a better support than any other image.
         belief = nn.Dense(1, name="belief")(y)
         pools = jnp.concatenate([nn.softmax(belief, 1), nn.softmax(nn.log_sigmoid(-belief), 1)], -1)
-        likeness = 4 * tokens @ _unit(pools.mT @ tokens).mT
+        likeness = 4 * tokens @ unit(pools.mT @ tokens).mT
         mixed = nn.Dense(width, name="mix")(jnp.concatenate([y, queries["affinity"] @ y, likeness], -1))
         overall = nn.Dense(width, name="overall")(jax.lax.collapse(pools.mT @ y, 1))
         x += nn.Dense(width, name="out")(nn.gelu(mixed + overall[:, None]))
@@ -88,7 +85,7 @@ class RidgeComparison(Comparison):
         self.head, self.neighbours = Head(self.width, self.dilations), NeighbourWeights()
 
     def _directions(self, features: Float[Array, "b y x taps c"], tap: int) -> Float[Array, "b n c"]:
-        return _unit(jax.lax.collapse(features[..., tap, :], 1, 3) - self.centre.value[tap])
+        return unit(jax.lax.collapse(features[..., tap, :], 1, 3) - self.centre.value[tap])
 
     def summarize(self, features: Array, masks: UInt8[Array, "n h w"], *, train: bool = False) -> Tree:
         tokens, grid = self._directions(features, -1), (features.shape[1], features.shape[2])
@@ -114,7 +111,7 @@ class RidgeComparison(Comparison):
         background, moments = sums["background"] / sums["images"], sums["moments"] / sums["images"][..., None]
         ridge = self.penalty / target.shape[-1] * jnp.eye(target.shape[-1])
         regression = cho_solve(cho_factor(moments + ridge, lower=True), target[..., None])[..., 0]
-        filters = _unit(jnp.stack([regression, target, background], 1))
+        filters = unit(jnp.stack([regression, target, background], 1))
         own_scores = [2 * jnp.einsum("bfc,bc->bf", filters, mean) for mean in (target, background)]
         return {"filters": filters, "traits": jnp.concatenate([*own_scores, 2 / (1 + sums["trust"])], -1)}
 

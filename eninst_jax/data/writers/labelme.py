@@ -8,6 +8,7 @@ from typing import Any
 
 from eninst_jax.data.outlines import outlines
 from eninst_jax.data.photos import PhotoFile
+from eninst_jax.data.readers.class_lists import BACKGROUND, IGNORE
 from eninst_jax.data.results import Instances
 from eninst_jax.data.writers.common import WriteInstances, copy_photo, result_path
 from eninst_jax.records import Category
@@ -17,7 +18,7 @@ from eninst_jax.records import Category
 def labelme_writer(folder: Path, classes: Sequence[Category]) -> Iterator[WriteInstances]:
     root = folder / "labelme"
     root.mkdir()
-    names = ["__ignore__", "_background_", *(category.name for category in classes)]
+    names = [IGNORE, BACKGROUND, *(category.name for category in classes)]
     (root / "labels.txt").write_text("".join(f"{name}\n" for name in names), encoding="utf-8")
 
     def write(photo: PhotoFile, found: Instances) -> None:

@@ -57,18 +57,7 @@ class CompactInstance:
         options: DetectOptions,
         allowed: Bool[Array, "b classes"] | None = None,
     ) -> Detections:
-        return self.detect_from_tokens(
-            variables, self.backbone.tokens(variables["backbone"], images), images, options, allowed
-        )
-
-    def detect_from_tokens(
-        self,
-        variables: Tree,
-        tokens: Float[Array, "b rows columns taps width"],
-        images: UInt8[Array, "b h w 3"],
-        options: DetectOptions,
-        allowed: Bool[Array, "b classes"] | None = None,
-    ) -> Detections:
+        tokens = self.backbone.tokens(variables["backbone"], images)
         detect = functools.partial(self._detect_in_image, variables, options)
         return jax.vmap(detect)(tokens, images, allowed)
 

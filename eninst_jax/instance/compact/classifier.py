@@ -9,9 +9,9 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from eninst_jax.instance.compact.scene import unit
 from eninst_jax.instance.mixup import draw_mixup
 from eninst_jax.instance.ncc import ncc_basis, ncc_coefficients, ncc_kernel
+from eninst_jax.ops.vectors import unit
 from eninst_jax.records import Tree
 
 

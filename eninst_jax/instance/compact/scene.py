@@ -2,18 +2,14 @@
 
 import flax.linen as nn
 import flax.struct
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, UInt8
 
 from eninst_jax.backbones.dinov2 import PATCH
+from eninst_jax.ops.vectors import unit
 from eninst_jax.records import Size
 
 _AFFINITY_TEMPERATURE = 0.1
-
-
-def unit(vectors: Float[Array, "*batch c"]) -> Float[Array, "*batch c"]:
-    return vectors * jax.lax.rsqrt(jnp.square(vectors).sum(-1, keepdims=True) + 1e-12)
 
 
 class Scene(flax.struct.PyTreeNode):
